@@ -1,0 +1,1 @@
+"""A Celery worker fleet that runs data recipes."""

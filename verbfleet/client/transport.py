@@ -1,0 +1,46 @@
+"""What the client needs from a fleet, whether it reaches it directly or over HTTP."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Protocol
+
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.contract import Contract
+from verbfleet.schemas.job import Job, JobPage, State
+
+
+class Transport(Protocol):
+    """One caller's view of one scope. Whatever belongs to another scope is `NotFound`."""
+
+    def submit(self, verb: str, request: JsonObject) -> Job: ...
+
+    def job(self, job_id: str) -> Job: ...
+
+    def wait(self, job_id: str, timeout: float | None, watch: Callable[[Job], None] | None = None) -> Job:
+        """The job once it has settled, or as it stands at the timeout. `watch` sees it meanwhile."""
+
+    def jobs(
+        self,
+        *,
+        state: State | None = None,
+        verb: str | None = None,
+        parent_id: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> JobPage:
+        """Newest first."""
+
+    def answer(self, job_id: str, value: Any) -> Job: ...
+
+    def cancel(self, job_id: str) -> Job: ...
+
+    def retry(self, job_id: str) -> Job: ...
+
+    def put_noun(self, document: Any) -> str: ...
+
+    def noun(self, pin: str) -> bytes: ...
+
+    def upload(self, stream: BinaryIO) -> str: ...
+
+    def blob(self, pin: str) -> Iterator[bytes]: ...
+
+    def nodes(self) -> list[Contract]: ...

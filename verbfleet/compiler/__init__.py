@@ -1,0 +1,1 @@
+"""Recipe and contracts in; plan, diagnostics and a standalone module out."""

@@ -1,0 +1,72 @@
+"""Every error that verbfleet raises on purpose."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class VerbfleetError(Exception):
+    """Carries a stable `code` for programs and a `message` for people."""
+
+    code = "error"
+
+    def __init__(
+        self, message: str, *, code: str | None = None, diagnostics: Sequence[Mapping[str, Any]] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.diagnostics = [dict(diagnostic) for diagnostic in diagnostics]
+
+
+class Refusal(VerbfleetError):
+    """The request is at fault, so sending it again cannot help. Inside a job it ends in `blocked`."""
+
+    code = "request_invalid"
+
+
+class NotFound(Refusal):
+    """No such job, noun or blob in this scope."""
+
+    code = "not_found"
+
+
+class Conflict(Refusal):
+    """The request contradicts what is stored, such as an answer to a job that asked nothing."""
+
+    code = "conflict"
+
+
+class Forbidden(Refusal):
+    """This caller may not do that."""
+
+    code = "forbidden"
+
+
+class TooLarge(Refusal):
+    """The input is past a stated limit."""
+
+    code = "too_large"
+
+
+class Unavailable(VerbfleetError):
+    """A part of the fleet cannot serve now. The same request may work later."""
+
+    code = "unavailable"
+
+
+class Misconfigured(VerbfleetError):
+    """The settings or the installed code are wrong, and an operator must mend them."""
+
+    code = "misconfigured"
+
+
+class Crashed(VerbfleetError):
+    """The sandbox process died. The job is tried again, up to the crash cap."""
+
+    code = "crashed"
+
+
+class Interrupted(VerbfleetError):
+    """The attempt must stop: the job was cancelled, its lease was lost or the worker is stopping."""
+
+    code = "interrupted"

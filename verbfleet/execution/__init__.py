@@ -1,0 +1,1 @@
+"""Runs a plan in the sandbox, reusing the steps that the cache holds."""

@@ -1,0 +1,1 @@
+"""The built-in catalog, a module per category. Runs only in the sandbox."""

@@ -1,0 +1,28 @@
+"""How a node speaks while it runs: a note to go on, or a failure to stop."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+NOTES: ContextVar[list[str]] = ContextVar("notes")
+
+
+class StepFailure(Exception):
+    """The data or the parameters are at fault. The message says where, and what to do."""
+
+
+def note(message: str) -> None:
+    """Say what was assumed or deserves a look. Notes become the job's warnings and enter no digest."""
+    notes = NOTES.get([])
+    if message not in notes:
+        notes.append(message)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    notes: list[str] = []
+    token = NOTES.set(notes)
+    try:
+        yield notes
+    finally:
+        NOTES.reset(token)

@@ -1,0 +1,1 @@
+"""The confined child process, its supervisor and their wire format."""

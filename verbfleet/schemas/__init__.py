@@ -1,0 +1,1 @@
+"""The shape of every document. JSON Schemas are generated from these models."""

@@ -1,0 +1,1 @@
+"""What is kept: SQL tables, their migrations, and blobs."""

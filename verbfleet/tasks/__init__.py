@@ -1,0 +1,1 @@
+"""A thin Celery task per verb."""

@@ -1,0 +1,1 @@
+"""A module per verb: request in, product and acceptance checks out."""

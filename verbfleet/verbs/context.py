@@ -1,0 +1,45 @@
+"""What a verb is given to work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from verbfleet.compiler.catalog import Catalog, builtin_catalog
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import Job, Progress
+from verbfleet.verbs.shelf import Shelf
+from verbfleet.verbs.toolkit import Toolkit
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    actor: str | None
+
+
+@dataclass
+class Context:
+    """One attempt at one job."""
+
+    tools: Toolkit
+    job_id: str
+    scope: str
+    actor: str | None
+    worker: str
+    pulse: Callable[[], None]
+    """Called often during long work. It raises when the attempt must stop or its time is up."""
+    report: Callable[[Progress], None]
+    children: Callable[[], list[Job]]
+    """Every child that this job has spawned, in the order they were spawned."""
+    memory: JsonObject = field(default_factory=dict)
+    """What the verb saved when it last waited. Empty the first time."""
+    answer: Answer | None = None
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        return Shelf(self.scope, self.tools.nouns, self.tools.blobs)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return builtin_catalog()

@@ -1,0 +1,1 @@
+"""Worker boot, the sweeper and the local fleet."""
