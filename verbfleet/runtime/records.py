@@ -17,7 +17,9 @@ NATIVE_TYPES: dict[type, pl.DataType] = {
     str: pl.String(),
 }
 
-json_text = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
+json_text = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
+).encode
 
 
 class Records(NamedTuple):
@@ -45,7 +47,9 @@ def column_from_cells(cells: Sequence[Any]) -> pl.Series:
         dtype = None
     if dtype is not None:
         return pl.Series("", cells, dtype)
-    return json_column(pl.Series([None if cell is ABSENT else json_text(cell) for cell in cells], dtype=pl.String))
+    return json_column(
+        pl.Series([None if cell is ABSENT else json_text(cell) for cell in cells], dtype=pl.String)
+    )
 
 
 def column_cells(column: pl.Series) -> list[Any]:
@@ -56,7 +60,9 @@ def column_cells(column: pl.Series) -> list[Any]:
 
 def records_from_rows(rows: Sequence[Mapping[str, Any]]) -> Records:
     names = dict.fromkeys(name for row in rows for name in row)
-    return Records({name: column_from_cells([row.get(name, ABSENT) for row in rows]) for name in names}, len(rows))
+    return Records(
+        {name: column_from_cells([row.get(name, ABSENT) for row in rows]) for name in names}, len(rows)
+    )
 
 
 def records_to_rows(records: Records) -> list[dict[str, Any]]:
