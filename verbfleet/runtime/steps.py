@@ -11,6 +11,10 @@ class StepFailure(Exception):
     """The data or the parameters are at fault. The message says where, and what to do."""
 
 
+class GateFailure(StepFailure):
+    """The data as a whole missed a bar that the recipe sets, so a sample of it proves nothing."""
+
+
 def note(message: str) -> None:
     """Say what was assumed or deserves a look. Notes become the job's warnings and enter no digest."""
     notes = NOTES.get([])
