@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     """How long a silent worker keeps a job. Shorter rescues sooner, but mistakes more pauses for deaths."""
     max_crashes: int = Field(default=4, ge=1)
     """Crashes after which a job fails. Higher rides out more bad luck, and lets a poison job do more harm."""
+    stop_seconds: float = Field(default=5, ge=0)
+    """How long a stopping worker lets its jobs run on before it hands them back to the queue."""
     max_elapsed_seconds: float | None = Field(default=None, gt=0)
     """A bound on any job's running time that replaces each verb's own."""
     result_ttl_seconds: int = Field(default=86_400, gt=0)
@@ -81,6 +83,11 @@ class Settings(BaseSettings):
     """`user:password` for Flower. Required whenever Flower listens beyond loopback."""
     flower_url: str | None = None
     """Where people reach Flower, for the console's link to it."""
+
+    @property
+    def grace_seconds(self) -> float:
+        """How long whoever changed a job has to tell the broker, before a sweeper does."""
+        return self.lease_seconds / 3
 
 
 def load_settings() -> Settings:

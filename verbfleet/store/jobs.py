@@ -1,0 +1,165 @@
+"""Accepting jobs and reading them. `store.transitions` moves them on."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import bindparam, func, select, update
+
+from verbfleet.errors import Refusal
+from verbfleet.schemas.job import Findings, Job, JobPage, State
+from verbfleet.settings import Settings
+from verbfleet.store.database import NOW, Database, Row
+from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.workers import this_release
+
+JOB_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@=+-]{0,199}")
+IS_OPEN = jobs.c.state.in_(("queued", "running", "waiting"))
+
+_PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
+_TIMES = ("created_at", "started_at", "finished_at")
+_DOCUMENTS = ("question", "progress")
+HEAD = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "aliases")]
+WHOLE = [*HEAD, jobs.c.findings]
+
+_GET = select(*WHOLE).where(jobs.c.id == bindparam("job_id"))
+
+
+@dataclass(frozen=True)
+class NewJob:
+    id: str
+    scope: str
+    verb: str
+    queue: str
+    request: str
+    """JSON, with its keys in the caller's order."""
+    actor: str | None = None
+    idempotency_key: str | None = None
+    parent_id: str | None = None
+
+
+@dataclass(frozen=True)
+class QueueDepth:
+    queue: str
+    jobs: int
+    oldest_seconds: float
+
+
+class Jobs:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._brokered = settings.broker_url is not None
+        insert = database.insert(jobs).values(created_at=NOW).on_conflict_do_nothing()
+        due = NOW + settings.grace_seconds
+        self._accept = insert.values(state="queued", due_at=due).returning(*HEAD)
+        self._refuse = insert.values(
+            state="done", finished_at=NOW, due_at=due if self._brokered else None
+        ).returning(*HEAD)
+
+    def accept(self, new: NewJob) -> Job | None:
+        """Commit a queued job. None if its id or its idempotency key is taken."""
+        row = self._database.first(self._accept, self._values(new))
+        return None if row is None else job_of(row, Findings())
+
+    def refuse(self, new: NewJob, findings: Findings) -> Job | None:
+        """Commit a job that is over before it starts."""
+        row = self._database.first(self._refuse, self._values(new) | columns_of(findings))
+        return None if row is None else job_of(row, findings)
+
+    def get(self, job_id: str) -> Job | None:
+        row = self._database.first(_GET, {"job_id": job_id}) if JOB_ID.fullmatch(job_id) else None
+        return None if row is None else job_of(row)
+
+    def with_key(self, scope: str, key: str) -> Job | None:
+        row = self._database.first(select(*WHOLE).where(jobs.c.scope == scope, jobs.c.idempotency_key == key))
+        return None if row is None else job_of(row)
+
+    def with_result(self, scope: str, result_pin: str) -> list[Job]:
+        """The jobs whose product this is, oldest first."""
+        return self._oldest_first(jobs.c.scope == scope, jobs.c.result_pin == result_pin)
+
+    def children(self, job_id: str) -> list[Job]:
+        return self._oldest_first(jobs.c.parent_id == job_id)
+
+    def request(self, job_id: str) -> Any:
+        """The request as it was accepted, less its `meta`."""
+        return self._document(job_id, "request")
+
+    def answerers(self, job_id: str) -> Any:
+        return self._document(job_id, "answerers")
+
+    def page(
+        self,
+        scope: str,
+        *,
+        state: State | None = None,
+        verb: str | None = None,
+        parent_id: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> JobPage:
+        query = select(*WHOLE, jobs.c.seq).where(jobs.c.scope == scope)
+        for name, wanted in (("state", state), ("verb", verb), ("parent_id", parent_id)):
+            if wanted is not None:
+                if not JOB_ID.fullmatch(wanted):
+                    return JobPage(jobs=[])
+                query = query.where(jobs.c[name] == wanted)
+        if cursor is not None:
+            if not re.fullmatch(r"[0-9]{1,18}", cursor):
+                raise Refusal("the cursor is not one that a page of jobs gave")
+            query = query.where(jobs.c.seq < int(cursor))
+        rows = self._database.run(query.order_by(jobs.c.seq.desc()).limit(limit + 1))
+        next_cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
+        return JobPage(jobs=[job_of(row) for row in rows[:limit]], next_cursor=next_cursor)
+
+    def count_queued(self, scope: str) -> int:
+        query = select(func.count()).where(jobs.c.state == "queued", jobs.c.scope == scope)
+        return int(self._database.run(query)[0][0])
+
+    def depths(self) -> list[QueueDepth]:
+        """Every queue that has queued jobs, over all scopes."""
+        query = select(jobs.c.queue, func.count(), NOW - func.min(jobs.c.created_at))
+        query = query.where(jobs.c.state == "queued").group_by(jobs.c.queue).order_by(jobs.c.queue)
+        return [QueueDepth(*row) for row in self._database.run(query)]
+
+    def add_alias(self, job_id: str, task_id: str) -> bool:
+        """Have the job published under this task id too when it ends. False if it already has ended."""
+        change = update(jobs).where(jobs.c.id == job_id, IS_OPEN)
+        return bool(
+            self._database.run(change.values(aliases=jobs.c.aliases + f" {task_id}").returning(jobs.c.id))
+        )
+
+    def _values(self, new: NewJob) -> dict[str, Any]:
+        return vars(new) | {"brokered": self._brokered, "release": this_release()}
+
+    def _oldest_first(self, *conditions: Any) -> list[Job]:
+        return [
+            job_of(row) for row in self._database.run(select(*WHOLE).where(*conditions).order_by(jobs.c.seq))
+        ]
+
+    def _document(self, job_id: str, column: str) -> Any:
+        row = self._database.first(select(jobs.c[column]).where(jobs.c.id == job_id))
+        return json.loads(row[0]) if row is not None and row[0] else None
+
+
+def job_of(row: Row, findings: Findings | None = None) -> Job:
+    """From the `WHOLE` columns, or from the `HEAD` ones and findings that are at hand."""
+    columns = row._mapping
+    fields = dict(findings) if findings is not None else json.loads(columns["findings"] or "{}")
+    for name in _PLAIN:
+        fields[name] = columns[name]
+    for name in _TIMES:
+        fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
+    for name in _DOCUMENTS:
+        fields[name] = columns[name] and json.loads(columns[name])
+    return Job.model_validate(fields)
+
+
+def columns_of(findings: Findings) -> dict[str, Any]:
+    return {
+        "outcome": findings.outcome,
+        "result_pin": findings.result_pin,
+        "findings": findings.model_dump_json(by_alias=True),
+    }

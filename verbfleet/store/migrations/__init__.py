@@ -1,0 +1,1 @@
+"""Alembic migrations. Each only adds, so that workers of an older release keep running."""

@@ -1,0 +1,76 @@
+"""What the sweeper asks: which jobs are past the time by which somebody should have acted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, select, update
+
+from verbfleet.schemas.job import FINAL_STATES, State
+from verbfleet.settings import Settings
+from verbfleet.store.database import NOW, Database, Row
+from verbfleet.store.jobs import WHOLE
+from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.transitions import HOLD, TICKET, Hold, News, Ticket
+
+BATCH = 2000
+RESULTS_BATCH = 200
+
+_OVERDUE = jobs.c.due_at < NOW
+_QUEUED = jobs.c.state == "queued"
+_ENDED = jobs.c.state.in_(sorted(FINAL_STATES))
+
+
+class Overdue:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._grace = settings.grace_seconds
+
+    def holds(self, state: State) -> list[Hold]:
+        """Running jobs whose lease has run out, or waiting ones whose question has."""
+        query = select(*HOLD).where(jobs.c.state == state, _OVERDUE).limit(BATCH)
+        return [Hold(*row) for row in self._database.run(query)]
+
+    def queues(self) -> list[str]:
+        return [
+            row.queue for row in self._database.run(select(jobs.c.queue).where(_QUEUED, _OVERDUE).distinct())
+        ]
+
+    def take_unsent(self, queue: str, messages: int) -> list[Ticket]:
+        """The jobs that a queue of so many messages cannot be holding, oldest first.
+
+        A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
+        the rest never makes it longer than the number of queued jobs.
+        """
+        latest_first = select(jobs.c.seq).where(_QUEUED, jobs.c.queue == queue).order_by(jobs.c.due_at.desc())
+        return self._take_tickets(_QUEUED, jobs.c.seq.in_(latest_first.offset(messages)))
+
+    def take_oldest(self, queue: str, overdue_seconds: float) -> list[Ticket]:
+        return self._take_tickets(
+            _QUEUED, jobs.c.queue == queue, jobs.c.due_at < NOW - overdue_seconds, limit=1
+        )
+
+    def take_orphans(self) -> list[Ticket]:
+        """Queued jobs that a process with no broker accepted and has not started."""
+        return self._take_tickets(_QUEUED, ~jobs.c.brokered)
+
+    def take_unpublished(self) -> News:
+        news = News()
+        for row in self._take(select(jobs.c.seq).where(_ENDED).limit(RESULTS_BATCH), WHOLE):
+            news.settle(row)
+        return news
+
+    def mark_published(self, job_ids: Sequence[str]) -> None:
+        for start in range(0, len(job_ids), BATCH):
+            chosen = select(jobs.c.seq).where(jobs.c.id.in_(job_ids[start : start + BATCH]), _ENDED)
+            unlocked = jobs.c.seq.in_(chosen.with_for_update(skip_locked=True))
+            self._database.run(update(jobs).where(unlocked).values(due_at=None))
+
+    def _take_tickets(self, *conditions: Any, limit: int = BATCH) -> list[Ticket]:
+        rows = self._take(select(jobs.c.seq).where(*conditions).limit(limit), [jobs.c.seq, *TICKET])
+        return [Ticket(*row[1:]) for row in sorted(rows, key=lambda row: row.seq)]
+
+    def _take(self, candidates: Select[Any], columns: Sequence[Any]) -> Sequence[Row]:
+        """Put off the overdue ones among these, so that other sweepers leave them to this one."""
+        chosen = candidates.where(_OVERDUE).order_by(jobs.c.due_at).with_for_update(skip_locked=True)
+        change = update(jobs).where(jobs.c.seq.in_(chosen)).values(due_at=NOW + self._grace)
+        return self._database.run(change.returning(*columns))
