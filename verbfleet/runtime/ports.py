@@ -1,7 +1,9 @@
 """Values at ports: `Records`, a Series for `series`, and plain JSON for every other type."""
 
+import sys
 from typing import Any
 
+from verbfleet.runtime.columns import describe_unknown, quoted
 from verbfleet.runtime.records import column_cells, column_from_cells, records_from_rows, records_to_rows
 from verbfleet.runtime.steps import StepFailure
 
@@ -36,6 +38,8 @@ def from_json(value: Any, port_type: str) -> Any:
     shape, python_type = PORT_SHAPES[port_type]
     if not isinstance(value, python_type):
         raise StepFailure(f"a {port_type} port takes {shape}, not {kind_of(value)}")
+    if port_type == "table":
+        require_table(value)
     if not isinstance(value, list) or port_type == "json":
         return value
     item_types = (dict,) if port_type == "records" else (int, float)
@@ -43,6 +47,25 @@ def from_json(value: Any, port_type: str) -> Any:
         if type(item) not in item_types:
             raise StepFailure(f"a {port_type} port takes {shape}, but item {number} is {kind_of(item)}")
     return records_from_rows(value) if port_type == "records" else column_from_cells(value)
+
+
+def require_table(table: Any) -> None:
+    for key, item_type, items in (("columns", str, "names"), ("rows", dict, "objects")):
+        if not isinstance(table.get(key), list) or not all(
+            isinstance(item, item_type) for item in table[key]
+        ):
+            raise StepFailure(f"a table port takes an object whose {key!r} is a list of {items}")
+
+
+def metric_value(metrics: dict[str, Any], key: str, port: str) -> int | float:
+    if key not in metrics:
+        raise StepFailure(f"in {port}, {describe_unknown(key, metrics, 'metric')}")
+    value = metrics[key]
+    if not isinstance(value, int | float):
+        raise StepFailure(f"in {port}, the metric {quoted(key)} is {kind_of(value)}, not a number")
+    if abs(value) > sys.float_info.max:
+        raise StepFailure(f"in {port}, the metric {quoted(key)} is too large to compute with")
+    return value
 
 
 def to_json(value: Any, port_type: str) -> Any:

@@ -9,6 +9,9 @@ import polars as pl
 JSON_CELLS = pl.Struct({"json": pl.String})
 """Marks a column that holds each cell's canonical JSON text. A null text is an absent key."""
 
+MIXED_NUMBERS = pl.Struct({"number": pl.Float64, "whole": pl.Boolean})
+"""Integers beside floats, common enough to be spared the trip through text. `whole` marks integers."""
+
 ABSENT: Any = object()
 NATIVE_TYPES: dict[type, pl.DataType] = {
     bool: pl.Boolean(),
@@ -16,6 +19,8 @@ NATIVE_TYPES: dict[type, pl.DataType] = {
     float: pl.Float64(),
     str: pl.String(),
 }
+COLUMN_TYPES = (*NATIVE_TYPES.values(), JSON_CELLS, MIXED_NUMBERS)
+LARGEST_EXACT_INTEGER = 2**53
 
 json_text = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
@@ -39,9 +44,20 @@ def json_column(texts: pl.Series) -> pl.Series:
     return texts.alias("json").to_frame().to_struct("")
 
 
+def mixed_column(numbers: pl.Series, whole: pl.Series) -> pl.Series:
+    return pl.DataFrame([numbers.alias("number"), whole.alias("whole")]).to_struct("")
+
+
+def column_parts(column: pl.Series) -> list[pl.Series]:
+    """The fields of a `JSON_CELLS` or `MIXED_NUMBERS` column."""
+    return column.struct.unnest().get_columns()
+
+
 def column_from_cells(cells: Sequence[Any]) -> pl.Series:
-    """A native column where the cells share one JSON type, else a column of JSON texts."""
+    """A native column where the cells share one JSON type, else one that keeps the type of each cell."""
     kinds = set(map(type, cells)) - {type(None)} or {str}
+    if kinds == {int, float} and all(abs(c) <= LARGEST_EXACT_INTEGER for c in cells if type(c) is int):
+        return mixed_column(pl.Series(cells, dtype=pl.Float64), pl.Series([type(c) is int for c in cells]))
     dtype = NATIVE_TYPES.get(kinds.pop()) if len(kinds) == 1 else None
     if dtype == pl.Int64 and any(cell is not None and not -(2**63) <= cell < 2**63 for cell in cells):
         dtype = None
@@ -53,9 +69,11 @@ def column_from_cells(cells: Sequence[Any]) -> pl.Series:
 
 
 def column_cells(column: pl.Series) -> list[Any]:
-    if column.dtype != JSON_CELLS:
-        return column.to_list()
-    return [ABSENT if text is None else json.loads(text) for text in column.struct.field("json")]
+    if column.dtype == JSON_CELLS:
+        return [ABSENT if text is None else json.loads(text) for text in column_parts(column)[0]]
+    if column.dtype == MIXED_NUMBERS:
+        return [int(number) if whole else number for number, whole in zip(*column_parts(column), strict=True)]
+    return column.to_list()
 
 
 def records_from_rows(rows: Sequence[Mapping[str, Any]]) -> Records:

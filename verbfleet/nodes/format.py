@@ -1,0 +1,88 @@
+"""Presenting results."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from verbfleet.nodes.declare import SelfTest, node
+from verbfleet.runtime.markup import display_text, markdown_code, markdown_text, single_line
+from verbfleet.runtime.ports import Outputs
+from verbfleet.runtime.steps import note
+from verbfleet.schemas.contract import Param, Port
+
+
+@node(
+    "format.markdown_report",
+    inputs=[
+        Port("summary_table", "table", "The table to show."),
+        Port("headline_metrics", "metrics", "The figures to list above it."),
+        Port("extra_context", "json", "An object to list between them.", required=False),
+    ],
+    outputs=[
+        Port("report_md", "artifact", "The report, in GitHub's Markdown."),
+        Port(
+            "digest_line", "text", "The title, the number of rows shown and the metrics, on one plain line."
+        ),
+    ],
+    params=[
+        Param("title", "str", "The report's heading.", "Pipeline Report"),
+        Param("max_rows", "int", "The most table rows to show.", 20, min_value=1, max_value=200),
+    ],
+    tests=[
+        SelfTest(
+            "keeps text as text, and null as an empty cell",
+            {
+                "summary_table": {"columns": ["name", "n"], "rows": [{"name": "<b>a|b", "n": None}]},
+                "headline_metrics": {"pass_rate": 0.5, "count": 2},
+            },
+            {
+                "report_md": "# Week\n\n## Headline Metrics\n\n- **count**: `2`\n- **pass_rate**: `0.5`\n\n"
+                "## Summary Table\n\n| name | n |\n|---|---|\n| &lt;b&gt;a\\|b |  |\n",
+                "digest_line": "Week: 1 group(s) [count=2, pass_rate=0.5]",
+            },
+            {"title": "Week"},
+        )
+    ],
+)
+def markdown_report(
+    summary_table: dict[str, Any],
+    headline_metrics: dict[str, Any],
+    extra_context: Any = None,
+    *,
+    title: str,
+    max_rows: int,
+) -> Outputs:
+    """Write a Markdown report from a table and some metrics.
+
+    Metrics and context are listed by key; the context only if it is an object with something in it. Rows past
+    `max_rows` are left out, with a note. Pipes, line breaks, HTML and link syntax in the data are escaped, so
+    they show as typed.
+    """
+    columns, shown = summary_table["columns"], summary_table["rows"][:max_rows]
+    if len(shown) < len(summary_table["rows"]):
+        note(f"The report shows the first {max_rows} of {len(summary_table['rows']):,} rows (max_rows).")
+    blocks = [f"# {markdown_text(title)}", "## Headline Metrics", markdown_facts(headline_metrics)]
+    if isinstance(extra_context, dict) and extra_context:
+        blocks += ["## Decision Context", markdown_facts(extra_context)]
+    lines = [
+        markdown_row(columns),
+        "|" + "---|" * len(columns),
+        *(markdown_row(map(row.get, columns)) for row in shown),
+    ]
+    blocks += ["## Summary Table", "\n".join(lines) if columns else ""]
+    figures = ", ".join(f"{key}={display_text(headline_metrics[key])}" for key in sorted(headline_metrics))
+    return {
+        "report_md": "\n\n".join(block for block in blocks if block) + "\n",
+        "digest_line": single_line(f"{title}: {len(shown)} group(s) [{figures}]"),
+    }
+
+
+def markdown_facts(facts: dict[str, Any]) -> str:
+    return "\n".join(
+        f"- **{markdown_text(key)}**: {markdown_code(display_text(facts[key]))}" for key in sorted(facts)
+    )
+
+
+def markdown_row(cells: Iterable[Any]) -> str:
+    return (
+        "| " + " | ".join("" if cell is None else markdown_text(display_text(cell)) for cell in cells) + " |"
+    )

@@ -1,0 +1,34 @@
+"""Repeated keys, and finding the keys of one column in another. A null key equals nothing."""
+
+import polars as pl
+
+from verbfleet.runtime.vectors import repeated
+
+MANY_KEYS = 20_000
+
+
+def is_repeat(keys: pl.Series, keep: str = "first") -> pl.Series:
+    """True for each row but the first, or the last, of its key."""
+    if len(keys) >= MANY_KEYS:
+        # Where most keys are unique, sorting hashes to find the suspects beats a hash table three times over.
+        hashes = keys.hash()
+        ordered = hashes.sort()
+        later = ordered.slice(1)
+        shared = later.filter(later == ordered.slice(0, len(later)))
+        if len(shared) < len(keys) // 4:
+            suspects = hashes.is_in(shared.implode()).arg_true()
+            repeats = suspects.filter(repeats_among(keys.gather(suspects), keep))
+            return repeated(False, len(keys)).scatter(repeats, True)
+    return repeats_among(keys, keep)
+
+
+def repeats_among(keys: pl.Series, keep: str) -> pl.Series:
+    repeats = ~(keys.is_first_distinct() if keep == "first" else keys.is_last_distinct())
+    return repeats & keys.is_not_null() if keys.has_nulls() else repeats
+
+
+def positions_in(keys: pl.Series, lookup: pl.Series) -> pl.Series:
+    """For each key, the position of its first occurrence in the lookup, or null."""
+    firsts = lookup.to_frame("key").with_row_index("position").lazy().unique("key", keep="first")
+    found = keys.to_frame("key").lazy().join(firsts, on="key", how="left", maintain_order="left")
+    return found.select("position").collect(engine="in-memory").to_series()

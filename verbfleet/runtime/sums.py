@@ -1,0 +1,57 @@
+"""Exactly rounded sums, and quantiles. Neither depends on row order, chunks or threads."""
+
+import math
+from typing import Any
+
+import polars as pl
+
+from verbfleet.runtime.steps import StepFailure
+from verbfleet.runtime.vectors import largest_magnitude
+
+LARGEST_SUMMAND = 1e290
+
+
+def exact_layers(values: pl.Series) -> list[pl.Series]:
+    """Columns that add up to the values, each so coarse that its cells sum without error in any order.
+
+    This is the error-free extraction of Rump, Ogita and Oishi. Ordinary data needs one to three layers.
+    """
+    layers: list[pl.Series] = []
+    while size := largest_magnitude(values):
+        if size > LARGEST_SUMMAND:
+            raise StepFailure(f"{size!r} is too large to sum; filter it out or scale the values down")
+        shift = math.ldexp(1.0, math.frexp(size)[1] + len(values).bit_length() + 1)
+        layers.append((values + shift) - shift)
+        values = values - layers[-1]
+    return layers or [values]
+
+
+def exact_sum(values: pl.Series) -> float:
+    """What `math.fsum` gives."""
+    return math.fsum(layer.sum() for layer in exact_layers(values))
+
+
+def sum_of_layers(layers: list[pl.Series]) -> pl.Series:
+    """Row by row, the exactly rounded sum of the subtotals of `exact_layers`."""
+    if len(layers) > 2:
+        return pl.Series(map(math.fsum, zip(*layers, strict=True)), dtype=pl.Float64)
+    return layers[0] + layers[1] if len(layers) == 2 else layers[0]
+
+
+def ranked_value(values: pl.Series, rank: int) -> float:
+    """The value at this position if they were sorted. Selecting it is ten times faster than sorting."""
+    value: Any = values.quantile(rank / max(len(values) - 1, 1), "nearest")
+    return float(value)
+
+
+def quantile_of(values: pl.Series, fraction: float) -> float:
+    """Interpolated between the two nearest ranks. The values hold no null."""
+    position = fraction * (len(values) - 1)
+    rank = math.floor(position)
+    below = ranked_value(values, rank)
+    return below if rank == position else below + (position - rank) * (ranked_value(values, rank + 1) - below)
+
+
+def median_of(values: pl.Series) -> float:
+    middle = ranked_value(values, len(values) // 2)
+    return middle if len(values) % 2 else (ranked_value(values, len(values) // 2 - 1) + middle) / 2
