@@ -1,6 +1,7 @@
 """Typing text cells, such as CSV cells and regex groups: by whole column, never from a sample."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -18,32 +19,70 @@ def is_missing_marker(texts: pl.Series) -> pl.Series:
     return texts.str.to_lowercase().is_in(MISSING_MARKERS).fill_null(True)
 
 
+def first_present_cells(texts: pl.Series) -> list[str]:
+    """A few cells that are not missing. One of them is often enough to rule a reading out."""
+    return [cell for cell in texts.head(12).to_list() if cell and cell.lower() not in MISSING_MARKERS]
+
+
+def empty_as_null(texts: pl.Series) -> pl.Series:
+    empty = texts == ""
+    return texts.set(empty, None) if empty.any() else texts
+
+
 def type_cells(texts: pl.Series) -> pl.Series:
     """Integers or floats where every cell is a number or a marker; else text, with null for empty cells."""
-    is_number = texts.str.contains(NUMBER_PATTERN).fill_null(False)
-    if is_number.any() and is_missing_marker(texts.filter(~is_number)).all():
-        is_integer = texts.str.contains(INTEGER_PATTERN).fill_null(False)
-        integers = texts.cast(pl.Int64, strict=False)
-        floats = texts.cast(pl.Float64, strict=False).set(~is_number, None)
-        if floats.is_finite().all() and not (is_integer & integers.is_null()).any():
-            return integers if is_integer.sum() == is_number.sum() else floats
-    return texts.replace("", None)
+    texts = empty_as_null(texts)
+    first = first_present_cells(texts)
+    if not all(re.fullmatch(NUMBER_PATTERN, cell) for cell in first):
+        return texts
+    numbers = None
+    if all(re.fullmatch(INTEGER_PATTERN, cell) for cell in first):
+        numbers = _cast_every_cell(texts, pl.Int64)
+    if numbers is None:
+        numbers = _cast_every_cell(texts, pl.Float64)
+    return texts if numbers is None or _has_codes(texts, numbers) else numbers
+
+
+def _cast_every_cell(texts: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    numbers = texts.cast(dtype, strict=False)
+    if dtype == pl.Float64 and not (finite := numbers.is_finite()).all():
+        numbers = numbers.set(~finite.fill_null(True), None)
+    if numbers.null_count() == len(numbers):
+        return None
+    if numbers.null_count() == texts.null_count():
+        return numbers
+    return numbers if is_missing_marker(texts.filter(numbers.is_null())).all() else None
+
+
+def _has_codes(texts: pl.Series, numbers: pl.Series) -> bool:
+    """Whether a cell that Polars casts is no number here: `+44`, `007`, or whole and past 64 bits.
+
+    Text sorts by its bytes, so comparisons find the first two several times faster than a regex.
+    """
+    low = texts.filter(texts < "0:")
+    if len(low) and ((low < "-") | (low >= "00") | ((low >= "-00") & (low < "-0:"))).any():
+        return True
+    if numbers.dtype == pl.Int64 or not (huge := numbers.abs() >= 2.0**63).any():
+        return False
+    cells = texts.filter(huge)
+    return (cells.str.contains(INTEGER_PATTERN) & cells.cast(pl.Int64, strict=False).is_null()).any()
 
 
 def blurred_example(texts: pl.Series, typed: pl.Series) -> str | None:
     """Two different cells that typing made equal, as `3.1 and 3.10`."""
-    if typed.dtype == pl.String:
+    if typed.dtype == pl.String or (typed.dtype == pl.Int64 and not (texts == "-0").any()):
         return None
-    cells = pl.DataFrame({"text": texts, "value": typed}).drop_nulls().unique("text", maintain_order=True)
-    clashes = cells.filter(pl.col("value").is_duplicated())
-    if clashes.is_empty():
+    if typed.null_count():
+        texts, typed = texts.filter(typed.is_not_null()), typed.drop_nulls()
+    if texts.hash().n_unique() == typed.n_unique():
         return None
-    return " and ".join(clashes.filter(pl.col("value") == clashes["value"][0])["text"].head(2))
+    second = (texts.is_first_distinct() & ~typed.is_first_distinct()).arg_true()[0]
+    return f"{texts.filter(typed == typed[second])[0]} and {texts[second]}"
 
 
-def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Sequence[str] = ()) -> Records:
+def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Collection[str] = ()) -> Records:
     typed = {
-        name: texts.replace("", None) if name in keep_text else type_cells(texts)
+        name: empty_as_null(texts) if name in keep_text else type_cells(texts)
         for name, texts in columns.items()
     }
     examples = {name: blurred_example(columns[name], column) for name, column in typed.items()}

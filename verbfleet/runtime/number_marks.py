@@ -1,0 +1,124 @@
+"""Numbers written with a decimal comma or thousands marks, respelled so that typing reads them."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from verbfleet.runtime.cells import first_present_cells, is_missing_marker
+from verbfleet.runtime.steps import StepFailure, note
+
+THOUSANDS_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f\u2009", "'": "'\u2019", "none": ""}
+
+
+class NumberMarks(NamedTuple):
+    decimal: str = "auto"
+    thousands: str = "auto"
+    delimiter: str = ","
+    """Of the file. It is the only hint where cells such as `1,200` can be read in two ways."""
+
+    def decimals(self) -> list[str]:
+        """The decimal marks that are still possible."""
+        if self.decimal == self.thousands != "auto":
+            raise StepFailure(f"`decimal_mark` and `thousands_mark` cannot both be {self.decimal!r}")
+        return [mark for mark in ".," if self.decimal in ("auto", mark) and mark != self.thousands]
+
+    def grouping(self, decimal: str) -> str:
+        """The characters that may stand between thousands."""
+        kinds = THOUSANDS_MARKS if self.thousands == "auto" else [self.thousands]
+        return "".join(THOUSANDS_MARKS[kind] for kind in kinds).replace(decimal, "")
+
+    def pattern(self, decimal: str) -> str:
+        whole = "0|[1-9][0-9]*"
+        if grouping := self.grouping(decimal):
+            whole += f"|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+"
+        if "," in grouping:
+            whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
+        return f"^-?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+def respell_numbers(
+    columns: Mapping[str, pl.Series], typed: Mapping[str, pl.Series], marks: NumberMarks
+) -> dict[str, pl.Series]:
+    """Those of the columns that hold such numbers, in plain spelling. `typed` is their plain typing.
+
+    A column that fits one decimal mark settles it for the columns that fit both.
+    """
+    guessing = len(marks.decimals()) > 1
+    texts_and_floats = [name for name in columns if typed[name].dtype != pl.Int64]
+    suspects = [name for name in texts_and_floats if _may_hold_marks(columns[name], marks)]
+    plain_floats = [name for name in suspects if typed[name].dtype == pl.Float64]
+    if suspects == plain_floats and "." in marks.decimals() and (marks.delimiter == "," or not guessing):
+        return {}
+    fitting = {name: fits for name in suspects if (fits := _fitting_decimals(columns[name], marks))}
+    if guessing:
+        fitting = _without_codes(columns, fitting, marks)
+    shown = {fits[0] for fits in fitting.values() if len(fits) == 1}
+    respelled = {}
+    for name, fits in fitting.items():
+        texts = columns[name]
+        if name in plain_floats and fits == ["."]:
+            continue
+        decimal = fits[0] if len(fits) == 1 else _settle_decimal(name, texts, shown, marks)
+        plain = _plain_spelling(texts, decimal, marks.grouping(decimal))
+        if (changed := plain != texts).any():
+            respelled[name] = plain
+            if guessing:
+                before, after = texts.filter(changed)[0], plain.filter(changed)[0]
+                note(f"column {name!r}: read {before!r} as {after}; `decimal_mark` or `text_columns` overrule")
+    return respelled
+
+
+def _may_hold_marks(texts: pl.Series, marks: NumberMarks) -> bool:
+    """A quick look that spares most columns the full check."""
+    first = first_present_cells(texts)
+    return any(all(re.fullmatch(marks.pattern(mark), cell) for cell in first) for mark in marks.decimals())
+
+
+def _fitting_decimals(texts: pl.Series, marks: NumberMarks) -> list[str]:
+    """The decimal marks under which every cell is a number or missing."""
+    fits = []
+    for decimal in marks.decimals():
+        is_number = texts.str.contains(marks.pattern(decimal))
+        if is_number.any() and is_missing_marker(texts.filter(~is_number)).all():
+            fits.append(decimal)
+    return fits
+
+
+def _without_codes(
+    columns: Mapping[str, pl.Series], fitting: dict[str, list[str]], marks: NumberMarks
+) -> dict[str, list[str]]:
+    """Phone numbers, network addresses and lists such as `1,2` can fit a pattern by chance."""
+    has_points = marks.delimiter == "," and ["."] in fitting.values()
+    kept = {}
+    for name, fits in fitting.items():
+        cells = columns[name].filter(~is_missing_marker(columns[name]))
+        in_groups = cells.str.contains(r"^[0-9]+(?:[ .][0-9]{3}){2,}$").all()
+        if (in_groups and cells.str.count_matches("[ .]").n_unique() == 1) or (has_points and fits == [","]):
+            note(f"kept column {name!r} ({cells[0]!r}) as text; if it holds numbers, set `decimal_mark`")
+        else:
+            kept[name] = fits
+    return kept
+
+
+def _settle_decimal(name: str, texts: pl.Series, shown: set[str], marks: NumberMarks) -> str:
+    doubtful = texts.filter(texts.str.contains("[.,]"))
+    if len(shown) == 1:
+        return next(iter(shown))
+    if doubtful.is_empty() or marks.delimiter == ",":
+        return "."
+    cell = doubtful[0]
+    readings = f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}"
+    if "." in cell and marks.delimiter != ";" and not shown:
+        note(f"column {name!r}: {cell!r} could be {readings}; took the first, which `decimal_mark` overrules")
+        return "."
+    raise StepFailure(
+        f"column {name!r}, row {(texts == cell).arg_true()[0] + 1}: {cell!r} could be {readings}. "
+        'Set `decimal_mark` to "." or ",", or list the column in `text_columns`'
+    )
+
+
+def _plain_spelling(texts: pl.Series, decimal: str, grouping: str) -> pl.Series:
+    replacements = dict.fromkeys(grouping, "") | {decimal: "."}
+    return texts.str.replace_many(replacements)
