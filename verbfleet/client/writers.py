@@ -34,7 +34,9 @@ def _batches(parts: Parts) -> Iterator[list[JsonObject]]:
 def _write_json_lines(parts: Parts, columns: Sequence[str], path: Path) -> None:
     with path.open("wb") as file:
         for rows in _batches(parts):
-            file.writelines(compact({name: row[name] for name in columns if name in row}) + b"\n" for row in rows)
+            file.writelines(
+                compact({name: row[name] for name in columns if name in row}) + b"\n" for row in rows
+            )
 
 
 def _write_csv(parts: Parts, columns: Sequence[str], path: Path) -> None:

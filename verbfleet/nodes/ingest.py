@@ -18,10 +18,28 @@ from verbfleet.schemas.contract import Param, Port
     params=[
         Param("delimiter", "str", "What separates cells.", ",", choices=(",", "\t", "|", ";")),
         Param("strip_values", "bool", "Remove white space from both ends of cells and names.", True),
-        Param("skip_lines", "int", "Lines above the header; 0 looks for titles.", 0, min_value=0, advanced=True),
-        Param("skip_first_rows", "int", "Rows to drop below the header, such as units.", 0, min_value=0, advanced=True),
-        Param("skip_last_rows", "int", "Rows to drop at the end, such as totals.", 0, min_value=0, advanced=True),
-        Param("decimal_mark", "str", "What stands before a fraction.", "auto", choices=("auto", ".", ","), advanced=True),
+        Param(
+            "skip_lines", "int", "Lines above the header; 0 looks for titles.", 0, min_value=0, advanced=True
+        ),
+        Param(
+            "skip_first_rows",
+            "int",
+            "Rows to drop below the header, such as units.",
+            0,
+            min_value=0,
+            advanced=True,
+        ),
+        Param(
+            "skip_last_rows", "int", "Rows to drop at the end, such as totals.", 0, min_value=0, advanced=True
+        ),
+        Param(
+            "decimal_mark",
+            "str",
+            "What stands before a fraction.",
+            "auto",
+            choices=("auto", ".", ","),
+            advanced=True,
+        ),
         Param(
             "thousands_mark",
             "str",
@@ -33,14 +51,23 @@ from verbfleet.schemas.contract import Param, Port
         Param("text_columns", "str_list", "Columns that stay text.", [], format="column", advanced=True),
         Param("missing_markers", "str_list", "More cells to read as null, in any column.", [], advanced=True),
         Param("column_names", "str_list", "The names, for a file with no header.", [], advanced=True),
-        Param("detect", "bool", "Work out what the parameters leave open. Off, nothing is guessed.", True, advanced=True),
+        Param(
+            "detect",
+            "bool",
+            "Work out what the parameters leave open. Off, nothing is guessed.",
+            True,
+            advanced=True,
+        ),
     ],
     tests=[
         SelfTest(
             "types_whole_columns",
             {"raw_csv": 'depot,crates,kg\n0042, 3 ,1.5\n"4,2",NA,2\n'},
             {
-                "rows": [{"depot": "0042", "crates": 3, "kg": 1.5}, {"depot": "4,2", "crates": None, "kg": 2.0}],
+                "rows": [
+                    {"depot": "0042", "crates": 3, "kg": 1.5},
+                    {"depot": "4,2", "crates": None, "kg": 2.0},
+                ],
                 "ingest_stats": {"row_count": 2, "column_count": 3},
             },
         ),

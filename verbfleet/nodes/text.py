@@ -24,7 +24,10 @@ from verbfleet.schemas.contract import Param, Port
         SelfTest(
             "tidies_lines",
             {"raw_text": "  Pump\t \tON \r\n\r\nvalve  shut\r"},
-            {"clean_text": "Pump ON\nvalve shut", "text_stats": {"char_count": 18, "line_count": 2, "word_count": 4}},
+            {
+                "clean_text": "Pump ON\nvalve shut",
+                "text_stats": {"char_count": 18, "line_count": 2, "word_count": 4},
+            },
         ),
         SelfTest(
             "keeps_blank_lines_if_asked",
@@ -59,7 +62,13 @@ def normalize_whitespace(raw_text: str, *, lowercase: bool, collapse_blank_lines
         Port("extract_stats", "metrics", "`match_count`."),
     ],
     params=[
-        Param("pattern", "str", "A regular expression; named groups become columns.", required=True, format="regex"),
+        Param(
+            "pattern",
+            "str",
+            "A regular expression; named groups become columns.",
+            required=True,
+            format="regex",
+        ),
         Param("record_prefix", "str", "What each `doc_id` begins with, unless a group has that name.", "doc"),
     ],
     tests=[

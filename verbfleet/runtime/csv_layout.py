@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from verbfleet.runtime.csv_split import TEXT_LINE, SplitRow, TextPlace, split_rows
+from verbfleet.runtime.csv_split import TEXT_LINE, SplitRow, TextPlace, scan_rows
 from verbfleet.runtime.headers import HEAD_ROWS, find_header, note_titles, row_span
 from verbfleet.runtime.steps import StepFailure, collecting_notes, note
 
@@ -47,9 +47,11 @@ def find_layout(
             note_titles([row.cells for row in reading.rows[: reading.header_at]], start.line)
     if not has_header:
         return CsvLayout(delimiter, [], start)
-    for row in split_rows(text, delimiter, start, strip=strip):
+    for row in scan_rows(text, delimiter, start, strip=strip):
         if row_span(row.cells):
-            return CsvLayout(delimiter, [cell.strip() if strip else cell for cell in row.cells], row.following)
+            return CsvLayout(
+                delimiter, [cell.strip() if strip else cell for cell in row.cells], row.following
+            )
     note("the text is empty, so there are no rows")
     return CsvLayout(delimiter, [], TextPlace(len(text), start.line))
 
@@ -84,7 +86,7 @@ def _read_top(
     rows: list[SplitRow] = []
     # Faults and notes belong to the reading that is chosen, which meets them again.
     with collecting_notes(), suppress(StepFailure):
-        rows.extend(islice(split_rows(text, delimiter, start, strip=strip), HEAD_ROWS))
+        rows.extend(islice(scan_rows(text, delimiter, start, strip=strip), HEAD_ROWS))
     cells = [row.cells for row in rows]
     header_at = find_header(cells, bare_titles=bare_titles) if titles else 0
     table = [row for row in cells[header_at:] if row_span(row)]

@@ -30,7 +30,7 @@ class SplitRow(NamedTuple):
     following: TextPlace
 
 
-def split_rows(text: str, delimiter: str, start: TextPlace, *, strip: bool) -> Iterator[SplitRow]:
+def scan_rows(text: str, delimiter: str, start: TextPlace, *, strip: bool) -> Iterator[SplitRow]:
     """Each row from `start` on. A blank line has no cells."""
     read_line = re.compile(TEXT_LINE).match
     while start.offset < len(text) and (found := read_line(text, start.offset)):
@@ -96,7 +96,7 @@ def _may_be_padded(text: str, delimiter: str) -> bool:
 def _split_regular_text(
     text: str, delimiter: str, start: TextPlace, width: int, strip: bool
 ) -> list[pl.Series] | None:
-    """Polars' reading, or None wherever it could differ from `split_rows` or something deserves a note."""
+    """Polars' reading, or None wherever it could differ from `scan_rows` or something deserves a note."""
     end = len(text)
     while end > start.offset and text[end - 1] in "\r\n":
         end -= 1
@@ -145,7 +145,7 @@ def _rows_of_width(
         counts[what] += 1
         first_lines.setdefault(what, line)
 
-    for cells, (_, line), _ in split_rows(text, delimiter, start, strip=strip):
+    for cells, (_, line), _ in scan_rows(text, delimiter, start, strip=strip):
         if not cells:
             blank_lines.append(line)
             continue

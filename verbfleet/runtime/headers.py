@@ -36,7 +36,9 @@ def find_header(rows: Sequence[Sequence[str]], *, bare_titles: bool = True) -> i
     places = [place for place, row in enumerate(rows) if row_span(row)]
     if not places:
         return 0
-    widest = max(row_span(rows[place]) for place in places if place == places[-1] or not _is_comment(rows[place]))
+    widest = max(
+        row_span(rows[place]) for place in places if place == places[-1] or not _is_comment(rows[place])
+    )
     for place in places[1:]:
         row = rows[place]
         if row_span(row) < widest or _is_comment(row):
@@ -69,7 +71,9 @@ def _are_titles(
     heads_figures = _heads_figures(header, below)
     set_apart = not row_span(above[-1])
     titles = [row for row in above if row_span(row)]
-    titles = [row for row in titles if not _is_comment(row) or (len(row) == len(header) and not heads_figures)]
+    titles = [
+        row for row in titles if not _is_comment(row) or (len(row) == len(header) and not heads_figures)
+    ]
     if not titles:
         return True
     most = max(len(filled_cells(row)) for row in titles)

@@ -35,7 +35,9 @@ def read_json(text: str, *, lines: bool, head: int | None) -> Any:
     except RecursionError:
         raise StepFailure(f"the file is nested more than {MAX_FILE_DEPTH} levels deep") from None
     require_shallow(value)
-    if re.search(r"\\u[dD][89a-fA-F]", text) and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
+    if re.search(r"\\u[dD][89a-fA-F]", text) and re.search(
+        "[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)
+    ):
         raise StepFailure("the file holds half of a surrogate pair, which is not valid Unicode")
     return value
 
@@ -44,7 +46,9 @@ def unwrap_rows(value: Any) -> Any:
     """The rows of an API's answer such as `{"count": 2, "data": [...]}`."""
     if not isinstance(value, dict):
         return value
-    keys = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
+    keys = [
+        key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)
+    ]
     if len(keys) != 1:
         found = f"lists under {', '.join(map(repr, keys[:5]))}" if keys else "no such list"
         raise StepFailure(

@@ -22,8 +22,21 @@ UNIT_NAMES = (
     "knots|rpm|bpm|db|m?mol|mmhg|k?cal|n"
 )
 UNIT_PATTERN = rf"(?:{UNIT_NAMES})[23²³]?(?:/\w{{1,8}})?"
-ANY_COLUMN_UNIT_PATTERN = r"\(\D.{0,20}\)|\[\D.{0,20}\]|[-\u2013\u2014]|units?:?|utc|[ymd]{2,4}[-./][-./ymdhs: ]+"
-TOTAL_WORDS = ("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totaal", "totale", "合計")
+ANY_COLUMN_UNIT_PATTERN = (
+    r"\(\D.{0,20}\)|\[\D.{0,20}\]|[-\u2013\u2014]|units?:?|utc|[ymd]{2,4}[-./][-./ymdhs: ]+"
+)
+TOTAL_WORDS = (
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "totaal",
+    "totale",
+    "合計",
+)
 FOOTNOTE_PATTERN = (
     r"```|# |\(\d+ rows?( affected)?\)|(sources?|notes?):|(generated|exported|printed)(:| on | at | by )"
 )
@@ -96,7 +109,9 @@ def drop_totals_row(
     height = table_height(columns)
     if height < 2 or len(columns) < 2:
         return columns
-    row = {name: cell for name, cell in _filled_row(columns, -1).items() if cell.lower() not in MISSING_MARKERS}
+    row = {
+        name: cell for name, cell in _filled_row(columns, -1).items() if cell.lower() not in MISSING_MARKERS
+    }
     figures = {name: cell for name, cell in row.items() if is_figure(cell)}
     label = next((cell for cell in row.values() if cell.lower().strip(":* ") in TOTAL_WORDS), None)
     first = next(iter(columns.values()))

@@ -66,7 +66,9 @@ def respell_numbers(
             respelled[name] = plain
             if guessing:
                 before, after = texts.filter(changed)[0], plain.filter(changed)[0]
-                note(f"column {name!r}: read {before!r} as {after}; `decimal_mark` or `text_columns` overrule")
+                note(
+                    f"column {name!r}: read {before!r} as {after}; `decimal_mark` or `text_columns` overrule"
+                )
     return respelled
 
 
@@ -90,13 +92,18 @@ def _without_codes(
     columns: Mapping[str, pl.Series], fitting: dict[str, list[str]], marks: NumberMarks
 ) -> dict[str, list[str]]:
     """Phone numbers, network addresses and lists such as `1,2` can fit a pattern by chance."""
-    has_points = marks.delimiter == "," and ["."] in fitting.values()
+    present = {name: columns[name].filter(~is_missing_marker(columns[name])) for name in fitting}
+    commas = [present[name].str.contains(",") for name, fits in fitting.items() if fits == [","]]
+    mostly_commas = any(found.sum() * 2 > len(found) for found in commas)
+    commas_are_lists = marks.delimiter == "," and (["."] in fitting.values() or not mostly_commas)
     kept = {}
     for name, fits in fitting.items():
-        cells = columns[name].filter(~is_missing_marker(columns[name]))
+        cells = present[name]
         in_groups = cells.str.contains(r"^[0-9]+(?:[ .][0-9]{3}){2,}$").all()
-        if (in_groups and cells.str.count_matches("[ .]").n_unique() == 1) or (has_points and fits == [","]):
-            note(f"kept column {name!r} ({cells[0]!r}) as text; if it holds numbers, set `decimal_mark`")
+        is_code = in_groups and cells.str.count_matches("[ .]").n_unique() == 1
+        if is_code or (commas_are_lists and fits == [","]):
+            example = cells.filter(cells.str.contains("[^-0-9]"))[0]
+            note(f"kept column {name!r} ({example!r}) as text; if it holds numbers, set `decimal_mark`")
         else:
             kept[name] = fits
     return kept

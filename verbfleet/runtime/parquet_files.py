@@ -58,7 +58,10 @@ def _parquet_column(column: pl.Series) -> pl.Series:
         for special in floats.filter(~floats.is_finite()).unique():
             finite_or_null(special)
         return floats.fill_nan(None)
-    if dtype.is_integer() and (small := column.cast(pl.Int64, strict=False)).null_count() == column.null_count():
+    if (
+        dtype.is_integer()
+        and (small := column.cast(pl.Int64, strict=False)).null_count() == column.null_count()
+    ):
         return small
     if isinstance(dtype, pl.Datetime):
         return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))

@@ -64,7 +64,9 @@ def _compose_accents(header: list[str], columns: list[pl.Series]) -> tuple[list[
     """macOS may store é as e and an accent, which looks the same and would be another key."""
     marks = r"[\u0300-\u036f\u3099\u309a\u1161-\u11c2]"
     names = [unicodedata.normalize("NFC", name) for name in header]
-    composed = [column.str.normalize("NFC").zip_with(column.str.contains(marks), column) for column in columns]
+    composed = [
+        column.str.normalize("NFC").zip_with(column.str.contains(marks), column) for column in columns
+    ]
     if names != header or not all(map(pl.Series.equals, columns, composed)):
         note("joined accents that were stored apart from their letters")
     return names, composed

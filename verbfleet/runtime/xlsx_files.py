@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from verbfleet.runtime.columns import listed
 from verbfleet.runtime.headers import HEAD_ROWS, find_header, note_titles
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.steps import StepFailure, note
@@ -45,7 +46,9 @@ def _inspect_workbook(data: bytes, max_bytes: int) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.infolist()
         if not any(part.filename == "xl/workbook.xml" for part in parts):
-            raise StepFailure("the file is a zip archive but not an .xlsx workbook; unpack it, or save it as .xlsx")
+            raise StepFailure(
+                "the file is a zip archive but not an .xlsx workbook; unpack it, or save it as .xlsx"
+            )
         if sum(part.file_size for part in parts) > max_bytes:
             raise StepFailure(f"the workbook unpacks to more than the limit of {max_bytes:,} bytes")
         for part in parts:
@@ -68,7 +71,7 @@ def _inspect_sheet(xml: bytes, max_bytes: int) -> None:
             f"{max_bytes:,} bytes allows; delete stray cells far from the table"
         )
     if error := re.search(rb't="e"[^<>]*>(?:<f[^<]*(?:</f>)?)?<v>(#[^<]{1,20})<', xml):
-        note(f"the workbook has cells with errors ({error[1].decode(errors='replace')}), which are read as null")
+        note(f"the workbook has cells with errors ({error[1].decode(errors='replace')}), read as null")
     if re.search(rb"</f>(?:<v ?/>|<v></v>)?</c>", re.sub(rb't="str"[^<>]*><f[^<]*</f>', b"", xml)):
         note("the workbook has formulas with no saved result, which are read as null; open and save it")
 
@@ -81,7 +84,7 @@ def _first_sheet(workbook: Any, rows: int | None) -> list[pl.Series]:
         if sheet.visible != "visible" or not sheet.width:
             continue
         if others := [other for other in workbook.sheet_names if other != name]:
-            note(f"read the sheet {name!r} and not {', '.join(map(repr, others[:5]))}; move a sheet first to read it")
+            note(f"read the sheet {name!r} and not {listed(others)}; to read another, move it first")
         numbers = workbook.load_sheet(name, dtypes="float", **options).to_polars()
         return [_with_every_digit(*pair) for pair in zip(sheet.to_polars(), numbers, strict=True)]
     return []
