@@ -40,6 +40,15 @@ class Param:
     advanced: bool = False
     """Seldom needed, so editors tuck it away."""
 
+    @property
+    def allowed(self) -> str:
+        """Its choices or bounds as a sentence, if it has any."""
+        if self.choices:
+            return f"One of {', '.join(map(json.dumps, self.choices))}."
+        limits = (("at least", self.min_value), ("at most", self.max_value))
+        bounds = " and ".join(f"{word} {bound:g}" for word, bound in limits if bound is not None)
+        return f"{bounds.capitalize()}." if bounds else ""
+
     def cast(self, value: Any) -> Any:
         """A valid value as the node sees it: JSON may spell a whole float as an integer."""
         return float(value) if self.param_type == "float" and value is not None else value

@@ -1,0 +1,13 @@
+"""The recipes that ship with the package, each with sample inputs and the digest they must give."""
+
+import json
+from functools import cache
+
+from verbfleet.compiler.catalog import PACKAGE
+from verbfleet.schemas.canonical import JsonObject
+
+
+@cache
+def bundled_recipes() -> dict[str, JsonObject]:
+    """`{recipe, sample_inputs, expected_run}` by recipe id."""
+    return {path.stem: json.loads(path.read_bytes()) for path in sorted((PACKAGE / "recipes").glob("*.json"))}

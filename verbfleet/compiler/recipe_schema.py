@@ -1,0 +1,50 @@
+"""The JSON Schema of a recipe, with a branch per node, for editors and for models that write drafts."""
+
+from collections.abc import Mapping
+
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.contract import Contract, Param
+from verbfleet.schemas.recipe import Recipe
+
+_JSON_TYPES = {"int": "integer", "float": "number", "str": "string", "bool": "boolean", "str_list": "array"}
+
+
+def param_schema(param: Param) -> JsonObject:
+    choices = {"enum": list(param.choices)} if param.choices else {}
+    optional = {"default": param.default, "minimum": param.min_value, "maximum": param.max_value}
+    return {
+        "type": _JSON_TYPES[param.param_type],
+        "description": param.description,
+        **({"items": {"type": "string", **choices}} if param.param_type == "str_list" else choices),
+        **{key: value for key, value in optional.items() if value is not None},
+    }
+
+
+def recipe_schema(catalog: Mapping[str, Contract]) -> JsonObject:
+    schema = Recipe.model_json_schema()
+    common = schema["$defs"]["Step"]["properties"]
+    schema["$defs"]["Step"] = {
+        "anyOf": [_step_schema(c, common) for c in catalog.values() if not c.quarantined]
+    }
+    schema["properties"]["steps"]["minItems"] = 1
+    schema["properties"]["$schema"] = {"type": "string"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _step_schema(contract: Contract, common: JsonObject) -> JsonObject:
+    required = [param.name for param in contract.params if param.required]
+    source = {"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9_]*\.[a-z][a-z0-9_]*$"}
+    wiring = {p.name: {**source, "description": f"{p.port_type}: {p.description}"} for p in contract.inputs}
+    properties = {
+        "step_id": common["step_id"],
+        "node_id": {"const": contract.node_id, "description": contract.summary},
+        "in": _closed(wiring, []),
+        "params": _closed({param.name: param_schema(param) for param in contract.params}, required),
+        "description": common["description"],
+    }
+    needed = ["step_id", "node_id", "params"] if required else ["step_id", "node_id"]
+    return {"title": contract.node_id, **_closed(properties, needed)}
+
+
+def _closed(properties: JsonObject, required: list[str]) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

@@ -1,0 +1,74 @@
+"""A recipe: steps that name nodes, and edges between their ports."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from verbfleet.errors import Refusal
+from verbfleet.schemas.base import Document
+from verbfleet.schemas.canonical import JsonObject
+
+MAX_STEPS = 64
+MAX_EDGES = 256
+STEP_ID = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
+
+# Node, port and edge names are only bounded here: the compiler looks them up, and can suggest the right one.
+Reference = Annotated[str, Field(min_length=1, max_length=130)]
+
+
+class Step(Document):
+    step_id: Annotated[str, Field(pattern=STEP_ID)]
+    node_id: Reference
+    params: JsonObject = Field(default_factory=dict)
+    description: Annotated[str, Field(max_length=500)] = ""
+
+
+class Edge(Document):
+    src_step: Reference
+    src_port: Reference
+    dst_step: Reference
+    dst_port: Reference
+
+
+class Recipe(Document):
+    recipe_id: Annotated[str, Field(min_length=1, max_length=120)]
+    title: Annotated[str, Field(min_length=1, max_length=200)]
+    goal: Annotated[str, Field(min_length=1, max_length=1200)]
+    steps: Annotated[list[Step], Field(max_length=MAX_STEPS)]
+    edges: Annotated[list[Edge], Field(max_length=MAX_EDGES)] = Field(default_factory=list)
+    external_inputs: Annotated[list[Reference], Field(max_length=32)] = Field(default_factory=list)
+
+    @classmethod
+    def read(cls, document: Any) -> "Recipe":
+        """Parse a recipe as people write it: `in` beside a step becomes edges, and `$schema` is dropped."""
+        if isinstance(document, dict):
+            document = _expand_wiring({key: value for key, value in document.items() if key != "$schema"})
+        return cls.parse(document, "the recipe", code="recipe_invalid")
+
+
+def _expand_wiring(document: JsonObject) -> JsonObject:
+    steps, edges = document.get("steps"), document.get("edges", [])
+    if not isinstance(steps, list) or not isinstance(edges, list):
+        return document
+    plain, edges = [], list(edges)
+    for step in steps:
+        if isinstance(step, dict) and "in" in step:
+            edges += _edges_into(step.get("step_id"), step["in"])
+            step = {key: value for key, value in step.items() if key != "in"}
+        plain.append(step)
+    return {**document, "steps": plain, "edges": edges}
+
+
+def _edges_into(step_id: Any, wiring: Any) -> list[JsonObject]:
+    if not isinstance(wiring, dict) or not all(
+        isinstance(source, str) and source.count(".") == 1 for source in wiring.values()
+    ):
+        raise Refusal(
+            f"step {step_id!r}: `in` maps each input port to step.port, as in {{rows: dedupe.rows}}",
+            code="recipe_invalid",
+        )
+    sources = {port: source.split(".") for port, source in wiring.items()}
+    return [
+        {"src_step": src_step, "src_port": src_port, "dst_step": step_id, "dst_port": port}
+        for port, (src_step, src_port) in sources.items()
+    ]
