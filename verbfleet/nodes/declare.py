@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from verbfleet.runtime.ports import Outputs, from_json, to_json
+from verbfleet.runtime.steps import StepFailure
 from verbfleet.schemas.canonical import canonical
 from verbfleet.schemas.contract import Contract, Param, Port, code_digest
 
@@ -56,7 +57,10 @@ class Node:
         return {port.name: to_json(outputs[port.name], port.port_type) for port in self.outputs}
 
     def passes(self, test: SelfTest) -> bool:
-        return canonical(self.call_with_json(test.inputs, test.params)) == canonical(test.expected)
+        try:
+            return canonical(self.call_with_json(test.inputs, test.params)) == canonical(test.expected)
+        except StepFailure:
+            return False
 
 
 _declared: dict[str, Node] = {}

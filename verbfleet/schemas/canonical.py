@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from verbfleet.errors import Refusal, TooLarge
@@ -24,6 +25,15 @@ def canonical(value: Any) -> bytes:
 def compact(value: Any) -> bytes:
     """Like `canonical`, but keys keep their order, which for records is the order of their columns."""
     return _encode_in_order(value).encode()
+
+
+def joined_parts(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """One value's JSON from its parts: either the whole of it, or several arrays of consecutive items."""
+    closing = b""
+    for part in parts:
+        yield b"," + part[1:-1] if closing else part[:-1]
+        closing = part[-1:]
+    yield closing
 
 
 def sha256(data: bytes) -> str:

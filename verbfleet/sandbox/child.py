@@ -1,0 +1,210 @@
+"""The worker's handle on one sandbox process. Every wait on it watches the clock and its memory."""
+
+import contextlib
+import fcntl
+import importlib.util
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from verbfleet.errors import Crashed, Refusal, VerbfleetError
+from verbfleet.sandbox import wire
+from verbfleet.sandbox.wire import Frame
+
+TICK_SECONDS = 0.05
+PIPE_BYTES = 1 << 20
+LIBRARIES = ("polars", "fastexcel", "tzdata")
+
+Pulse = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    output_bytes: int
+    threads: int | None = None
+
+
+class NodeFailure(Refusal):
+    """The child could not do what was asked. The caller knows which step or input that concerns."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message, code="gate_failed" if kind == "gate" else "step_failed")
+
+
+class Child:
+    def __init__(self, limits: Limits) -> None:
+        """Starts the process without waiting for it to be ready."""
+        self.limits = limits
+        self.reusable = True
+        self.peak_bytes = 0
+        self._level: str | None = None
+        self._pulse: Pulse = lambda: None
+        self._next_tick = 0.0
+        self._process = _spawn(limits)
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
+        self._unread = bytearray()
+        for pipe in (self._requests, self._replies):
+            os.set_blocking(pipe, False)
+            with contextlib.suppress(
+                AttributeError, OSError
+            ):  # Only Linux can widen a pipe, and may decline.
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def serve(self, pulse: Pulse) -> None:
+        """Wait until the child is ready. From now on every wait calls `pulse`, which may raise to end it."""
+        self._pulse = pulse
+        if self._level is None:
+            self._level = str(self._receive(0).header["level"])
+
+    @property
+    def level(self) -> str:
+        assert self._level is not None
+        return self._level
+
+    def ask(self, request: Frame, on_part: Callable[[Frame], None] | None = None) -> Frame:
+        reusable, self.reusable = self.reusable, False  # Until the whole reply has been read.
+        for piece in wire.encode(request):
+            self._write(piece)
+        allowance = self.limits.output_bytes
+        while "part" in (reply := self._receive(allowance)).header and on_part:
+            allowance -= sum(map(len, reply.payloads))
+            on_part(reply)
+        failure = reply.header.get("failure")
+        self.reusable = reusable and failure in (None, "data", "gate")
+        if failure == "memory":
+            raise self._out_of_memory()
+        if failure:
+            raise NodeFailure(failure, str(reply.header.get("message"))[:4000])
+        return reply
+
+    def close(self) -> None:
+        self.reusable = False
+        self._process.kill()
+        for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
+            if pipe:
+                pipe.close()
+
+    def _receive(self, allowance: int) -> Frame:
+        try:
+            return wire.decode(self._read, allowance)
+        except wire.Oversized:
+            limit = f"{self.limits.output_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_OUTPUT_BYTES)"
+            raise Refusal(f"the output is larger than {limit}", code="output_limit_exceeded") from None
+        except (ValueError, RecursionError):
+            raise Refusal("the sandbox sent a reply that makes no sense", code="sandbox_fault") from None
+
+    def _read(self, size: int) -> bytes:
+        pieces = [bytes(self._unread[:size])]
+        del self._unread[:size]
+        missing = size - len(pieces[0])
+        while missing:
+            self._await(self._replies, select.POLLIN)
+            if not (data := os.read(self._replies, min(max(missing, 1 << 16), PIPE_BYTES))):
+                raise self._death()
+            pieces.append(data[:missing])
+            self._unread += data[missing:]
+            missing -= len(pieces[-1])
+        return b"".join(pieces)
+
+    def _write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(self._requests, rest) :]
+            except BlockingIOError:
+                self._await(self._requests, select.POLLOUT)
+            except BrokenPipeError:
+                raise self._death() from None
+
+    def _await(self, pipe: int, event: int) -> None:
+        poller = select.poll()
+        poller.register(pipe, event)
+        while True:
+            ready = poller.poll(TICK_SECONDS * 1000)
+            if (now := time.monotonic()) >= self._next_tick:
+                self._next_tick = now + TICK_SECONDS / 2
+                self._pulse()
+                self._watch_memory()
+            if ready:
+                return
+
+    def _watch_memory(self) -> None:
+        # Resident memory, because a limit on address space would stop honest Polars work.
+        with contextlib.suppress(psutil.Error):
+            resident = psutil.Process(self._process.pid).memory_info().rss
+            self.peak_bytes = max(self.peak_bytes, resident)
+            if resident > self.limits.memory_bytes:
+                raise self._out_of_memory()
+
+    def _out_of_memory(self) -> Refusal:
+        limit = f"{self.limits.memory_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_MEMORY_BYTES)"
+        return Refusal(f"the sandbox needed more memory than {limit}", code="memory_limit_exceeded")
+
+    def _death(self) -> VerbfleetError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self._process.kill()
+        status = self._process.wait()
+        cause = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+        assert self._process.stderr
+        said = self._process.stderr.read().decode(errors="replace").strip() if self._level is None else ""
+        return Crashed(f"the sandbox {cause}" + (f" while starting: {said.splitlines()[-1]}" if said else ""))
+
+
+def _spawn(limits: Limits) -> "subprocess.Popen[bytes]":
+    """The kernel's parent-death signal follows the *thread* that forked, so one stays with each child."""
+    options = {"parent": os.getpid(), "libraries": _library_folders()}
+    command = [sys.executable, "-I", str(Path(__file__).with_name("boot.py")), json.dumps(options)]
+    threads = limits.threads or os.environ.get("POLARS_MAX_THREADS")
+    environment = {"LC_ALL": "C.UTF-8", **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def keep() -> None:
+        pipe = subprocess.PIPE
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError as error:
+            started.set_exception(Crashed(f"the sandbox could not be started: {error}"))
+        else:
+            started.set_result(process)
+            process.wait()
+
+    threading.Thread(target=keep, name="sandbox-keeper", daemon=True).start()
+    return started.result()
+
+
+@cache
+def _library_folders() -> list[str]:
+    """Where the worker finds the child's libraries; `python -I` alone would miss a user's site-packages."""
+    specs = (importlib.util.find_spec(name) for name in LIBRARIES)
+    return sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})

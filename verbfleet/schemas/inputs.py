@@ -1,0 +1,41 @@
+"""What a run is given."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from verbfleet.schemas.base import Document, Pin
+from verbfleet.schemas.canonical import JsonObject
+
+FileFormat = Literal["auto", "text", "csv", "json", "jsonl", "parquet", "xlsx", "string", "value"]
+"""The last two are a literal that was too large to send inline: exact UTF-8 text, and any other JSON."""
+
+
+class BlobRef(Document):
+    """An uploaded file, in place of a value."""
+
+    blob: Pin = Field(alias="$blob")
+    format: FileFormat = "auto"
+
+
+class RunInputs(Document):
+    inputs: JsonObject
+    """A value or an uploaded file for each entry port, by `port` or `step.port`."""
+    synthetic: bool
+    contains_personal_data: bool
+    """Keeps the run out of the shared cache."""
+    recipe_id: Annotated[str, Field(max_length=120)] = ""
+    source: Annotated[str, Field(max_length=600)] = ""
+
+    @classmethod
+    def read(cls, document: Any) -> "RunInputs":
+        """Take either this document or a bare map of values by port."""
+        if not cls.is_spelled_out(document):
+            document = {"inputs": document, "synthetic": False, "contains_personal_data": False}
+        return cls.parse(document, "inputs", code="execution_input_invalid")
+
+    @staticmethod
+    def is_spelled_out(document: Any) -> bool:
+        return isinstance(document, dict) and {"inputs", "synthetic", "contains_personal_data"} <= set(
+            document
+        )

@@ -1,0 +1,81 @@
+"""How a run's terminal outputs are kept: a noun that holds the small ones and lists the parts of the rest.
+
+A part is a blob of canonical JSON: the whole value or, for `records` and `series`, an array of consecutive
+rows. So any page of a large output can be read alone, and without Polars.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import Field
+
+from verbfleet.schemas.base import Pin, Sha256
+from verbfleet.schemas.canonical import canonical, joined_parts
+from verbfleet.schemas.contract import PortType
+from verbfleet.schemas.job import Report
+
+ReadBlob = Callable[[str], bytes]
+
+
+class Part(Report):
+    pin: Pin
+    rows: int
+
+
+class StoredPort(Report):
+    port_type: PortType
+    size: int
+    """The length of its canonical JSON, in bytes."""
+    rows: int | None = None
+    columns: list[str] | None = None
+    """For `records`, in their order; canonical JSON sorts them."""
+    parts: list[Part] = Field(default_factory=list)
+    value: Any = None
+    """The value itself, when there are no parts."""
+
+    def read_parts(self, read_blob: ReadBlob) -> Iterator[bytes]:
+        if not self.parts:
+            yield canonical(self.value)
+        for part in self.parts:
+            yield read_blob(part.pin)
+
+    def page(self, read_blob: ReadBlob, offset: int, limit: int) -> list[Any]:
+        """Rows of a `records` or `series` output. Only the parts that hold them are read."""
+        if not self.parts:
+            return list(self.value[offset : offset + limit])
+        rows: list[Any] = []
+        for part in self.parts:
+            if offset < part.rows and len(rows) < limit:
+                rows += json.loads(read_blob(part.pin))[offset : offset + limit - len(rows)]
+            offset = max(offset - part.rows, 0)
+        return rows
+
+
+class StoredOutputs(Report):
+    format: int = 1
+    sha256: Sha256
+    """The receipt's `output_sha256`."""
+    ports: dict[str, dict[str, StoredPort]]
+    """By step, then by port."""
+
+    def by_name(self) -> dict[str, StoredPort]:
+        return {
+            f"{step}.{port}": stored for step, ports in self.ports.items() for port, stored in ports.items()
+        }
+
+    def document(self, read_blob: ReadBlob) -> Iterator[bytes]:
+        """The canonical `{step: {port: value}}`, in pieces."""
+        names = sorted((step, port) for step, ports in self.ports.items() for port in ports)
+        for previous, name in zip([None, *names], names, strict=False):
+            yield opening(previous, name)
+            yield from joined_parts(self.ports[name[0]][name[1]].read_parts(read_blob))
+        yield b"}}"
+
+
+def opening(previous: tuple[str, str] | None, name: tuple[str, str]) -> bytes:
+    """What stands between two ports' values in the canonical document. Names need no escaping."""
+    step, port = name
+    if previous and previous[0] == step:
+        return f',"{port}":'.encode()
+    return f'{"}," if previous else "{"}"{step}":{{"{port}":'.encode()

@@ -1,0 +1,41 @@
+"""Requests to the verbs that verify, compile, run and compare."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import Request
+
+RecipeSlot = Annotated[str | JsonObject, Field(description="A recipe, its pin, or a bundled recipe's id.")]
+InputsSlot = str | JsonObject | None
+
+
+class VerifyRequest(Request):
+    run_tessera_integration: bool = False
+    """Accepted for compatibility, and always reported as `not_run`."""
+
+
+class CompileRequest(Request):
+    recipe: RecipeSlot
+    emit_python: bool = True
+    """Store the standalone module as a blob."""
+    inputs: InputsSlot = None
+    """When given, the recipe is also tried on the head of each input, to catch a wrong column."""
+
+
+class RunRequest(Request):
+    recipe: RecipeSlot
+    inputs: InputsSlot = None
+    """Values or uploaded files by entry port, or the pin of such a map. Unset, the recipe's samples."""
+    use_cache: bool = True
+    """Reuse steps from the shared cache, and add to it."""
+    verify_equivalence: bool = True
+    """Prove each step against the emitted module."""
+
+
+class CompareRequest(Request):
+    baseline: RecipeSlot
+    variant: RecipeSlot
+    inputs: InputsSlot = None
+    """The inputs of both runs. Unset, the baseline's samples."""
