@@ -63,8 +63,9 @@ class Verb(Generic[R]):
     ready_outcome: str
     max_elapsed_seconds: float
     checks: Mapping[str, str]
-    """What each acceptance check means, by id."""
+    """What each acceptance check means, by id. The first is that the product fits its template."""
     perform: Callable[[R, "Context"], Ending]
+    needs_verified_tools: bool = True
 
     @property
     def task_name(self) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from verbfleet.compiler.catalog import Catalog, builtin_catalog
+from verbfleet.compiler.catalog import Catalog
+from verbfleet.execution.run import Site
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Job, Progress
 from verbfleet.verbs.shelf import Shelf
@@ -42,4 +43,15 @@ class Context:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return builtin_catalog()
+        return self.tools.catalog(self.scope)
+
+    @property
+    def site(self) -> Site:
+        tools = self.tools
+        return Site(
+            self.scope, self.worker, tools.settings, tools.sandbox, tools.blobs, self.pulse, self.report
+        )
+
+    @property
+    def tool_code(self) -> JsonObject:
+        return dict(self.tools.verification.report["tool_code"])

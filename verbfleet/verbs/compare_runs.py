@@ -1,0 +1,117 @@
+"""compare-runs: run a baseline and a variant in one fresh cache, and say what the change did."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from verbfleet.errors import Refusal
+from verbfleet.execution.differences import Differences, changed_steps
+from verbfleet.execution.entries import bind_entries, ports_named
+from verbfleet.execution.run import Run
+from verbfleet.execution.stepcache import PrivateCache
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.outputs import StoredOutputs
+from verbfleet.schemas.products import Comparison
+from verbfleet.schemas.requests import CompareRequest
+from verbfleet.verbs.base import Done, Verb
+from verbfleet.verbs.context import Context
+from verbfleet.verbs.endings import conclude
+from verbfleet.verbs.run_recipe import receipt_of
+from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
+
+SIDES = ("baseline", "variant")
+
+
+def compare_runs(request: CompareRequest, context: Context) -> Done:
+    shelf, cache = context.shelf, PrivateCache()
+    given, plans, runs, outputs = {}, {}, {}, {}
+    for side, slot in zip(SIDES, (request.baseline, request.variant), strict=True):
+        with _naming(side):
+            given[side] = read_recipe(slot, shelf)
+            plans[side] = given[side].compile(context.catalog)
+    inputs, warnings = read_inputs(request.inputs, given["baseline"], shelf)
+    wanted = [key for key in inputs.inputs if any(ports_named(plan, key) for plan in plans.values())]
+    for side, plan in plans.items():
+        with _naming(side):
+            runs[side] = Run(
+                context.site, plan, bind_entries(plan, inputs.inputs, spare=wanted), cache=cache, prove=True
+            )
+    baseline, variant = runs.values()
+
+    changed = changed_steps(baseline, variant)
+    if not changed:
+        return conclude(VERB, None, {}, no_change=True, warnings=warnings)
+    shared = [step_id for step_id, key in variant.keys.items() if key in baseline.keys.values()]
+    for side, run in runs.items():
+        with _naming(side):
+            outputs[side] = run.execute()
+
+    differences = Differences(baseline, variant, changed)
+    before, after = (StoredOutputs.model_validate(outputs[side]) for side in SIDES)
+    details: JsonObject = {
+        "changed_outputs": differences.outputs(
+            before, after, partial(context.tools.blobs.get, context.scope)
+        ),
+        "changed_metrics": differences.metrics(),
+    }
+    for side, run in runs.items():
+        details[side] = {
+            "receipt": receipt_of(run, outputs[side], context).to_json(),
+            "inputs_ref": keep_inputs(inputs, run.entries, shelf),
+            "outputs_ref": shelf.keep(outputs[side]),
+        }
+    product = {
+        "baseline_ref": shelf.keep_bytes(given["baseline"].body),
+        "variant_ref": shelf.keep_bytes(given["variant"].body),
+        "tool_code": context.tool_code,
+        "changed_steps": [{"step_id": s, "change": clip(change, 300)} for s, change in changed.items()][:64],
+        "shared_steps": shared,
+        "variant_memo_hits": variant.reused,
+        "variant_executed": variant.executed,
+        "baseline_output_sha256": before.sha256,
+        "variant_output_sha256": after.sha256,
+        "outputs_identical": before.sha256 == after.sha256,
+        "equivalence_verified": [baseline.proved, variant.proved],
+        "finding": clip(_finding(variant, details["changed_outputs"]), 1200),
+    }
+    checks = {
+        "reuse-matches-fingerprints": variant.reused == shared,
+        "both-equivalent": baseline.proved and variant.proved,
+    }
+    warnings += [*baseline.warnings, *(w for w in variant.warnings if w not in baseline.warnings)]
+    return conclude(VERB, product, checks, details=details, steps=variant.steps, warnings=warnings)
+
+
+@contextmanager
+def _naming(side: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        diagnostics = [{**diagnostic, "recipe": side} for diagnostic in refusal.diagnostics]
+        raise Refusal(f"{side}: {refusal.message}", code=refusal.code, diagnostics=diagnostics) from None
+
+
+def _finding(variant: Run, changed_outputs: list[JsonObject]) -> str:
+    reuse = f"The variant reused {len(variant.reused)} of its {len(variant.plan.steps)} steps."
+    if not changed_outputs:
+        return f"{reuse} Its terminal outputs are the baseline's."
+    causes = ", ".join(dict.fromkeys(step for output in changed_outputs for step in output["caused_by"]))
+    return f"{reuse} Changing {causes} changed {', '.join(output['output'] for output in changed_outputs)}."
+
+
+VERB: Verb[CompareRequest] = Verb(
+    name="compare-runs",
+    summary="Run two recipes on the same inputs, and trace each changed output to a changed step.",
+    request=CompareRequest,
+    product=Comparison,
+    ready_outcome="comparison_ready",
+    max_elapsed_seconds=1800,
+    checks={
+        "comparison-matches-template": "The comparison fits its template.",
+        "reuse-matches-fingerprints": "The variant reused exactly the steps that both recipes share.",
+        "both-equivalent": "Both runs were proved against their emitted modules.",
+        "finding-supported": "A matter of judgment, left to the reader.",
+    },
+    perform=compare_runs,
+)

@@ -1,0 +1,94 @@
+"""compile-recipe: check a recipe, and say what it would run."""
+
+from verbfleet.compiler.emit import emit_module
+from verbfleet.compiler.mermaid import mermaid
+from verbfleet.compiler.plan import compile_recipe
+from verbfleet.errors import Refusal
+from verbfleet.execution.entries import bind_entries
+from verbfleet.schemas.base import MAX_DIAGNOSTICS
+from verbfleet.schemas.canonical import JsonObject, pin_of, sha256
+from verbfleet.schemas.inputs import RunInputs
+from verbfleet.schemas.job import FollowUp
+from verbfleet.schemas.products import CompileReport
+from verbfleet.schemas.requests import CompileRequest
+from verbfleet.verbs.base import Done, Verb
+from verbfleet.verbs.context import Context
+from verbfleet.verbs.endings import conclude
+from verbfleet.verbs.slots import read_recipe
+from verbfleet.verbs.trial import try_on_head
+
+
+def compile_twice(request: CompileRequest, context: Context) -> Done:
+    report: JsonObject = {"recipe_ref": "inline", "tool_code": context.tool_code, "model_calls": 0}
+    try:
+        given = read_recipe(request.recipe, context.shelf)
+        report |= {"recipe_ref": context.shelf.keep_bytes(given.body), "recipe_sha256": sha256(given.body)}
+        plan, replay = (compile_recipe(given.recipe, context.catalog) for _ in range(2))
+    except Refusal as refusal:
+        report |= {"valid": False, "replay_identical": False, "plan_sha256": None, "error_code": refusal.code}
+        report["diagnostics"] = refusal.diagnostics[:MAX_DIAGNOSTICS]
+        return conclude(VERB, report, {"no-model": report["model_calls"] == 0}, error=refusal)
+
+    expected = given.expected_plan(plan)
+    entries, terminals = [port.label for port in plan.entries], [port.label for port in plan.terminals]
+    module = emit_module(plan).source.encode() if request.emit_python else None
+    report |= {
+        "valid": True,
+        "plan_sha256": plan.sha256,
+        "expected_plan_sha256": expected,
+        "plan_matches_expected": expected and plan.sha256 == expected,
+        "replay_identical": plan.sha256 == replay.sha256,
+        "steps": len(plan.steps),
+        "topological_order": list(plan.steps),
+        "entry_inputs": entries[:32],
+        "terminal_outputs": terminals[:64],
+        "warnings": [warning.to_json() for warning in plan.warnings[:32]],
+        "error_code": None,
+        "diagnostics": [],
+        "emitted_python_sha256": module and sha256(module),
+        "emitted_python_ref": module and context.tools.blobs.put(context.scope, module),
+    }
+    checks = {
+        "replay-identical": report["replay_identical"],
+        "expected-plan": report["plan_matches_expected"],
+        "no-model": report["model_calls"] == 0,
+    }
+    details = {
+        "entry_inputs": entries,
+        "terminal_outputs": terminals,
+        "fingerprints": {step_id: step.fingerprint for step_id, step in plan.steps.items()},
+        "mermaid": mermaid(plan),
+    }
+    if request.inputs is None:
+        follow_up = FollowUp(
+            verb="run-recipe", request={"recipe": pin_of(given.body)}, reason="Add inputs, and run it."
+        )
+        return conclude(VERB, report, checks, details=details, warnings=plan.warnings, next=[follow_up])
+    inputs = RunInputs.read(context.shelf.resolve(request.inputs, "inputs"))
+    trial = try_on_head(plan, bind_entries(plan, inputs.inputs), context)
+    return conclude(
+        VERB,
+        report,
+        checks,
+        error=trial.fault,
+        details=details,
+        warnings=trial.warnings,
+        steps=trial.run.steps,
+    )
+
+
+VERB: Verb[CompileRequest] = Verb(
+    name="compile-recipe",
+    summary="Check a recipe and report its order, its inputs and outputs, and its standalone module.",
+    request=CompileRequest,
+    product=CompileReport,
+    ready_outcome="compiled",
+    max_elapsed_seconds=600,
+    checks={
+        "report-matches-template": "The report fits its template.",
+        "replay-identical": "Compiling twice gives one plan.",
+        "expected-plan": "A bundled recipe gives its pinned plan.",
+        "no-model": "No model was asked.",
+    },
+    perform=compile_twice,
+)

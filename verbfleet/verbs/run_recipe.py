@@ -1,0 +1,120 @@
+"""run-recipe: run a recipe on its inputs, and leave a receipt."""
+
+from verbfleet.errors import Refusal
+from verbfleet.execution.engine import engine, environment
+from verbfleet.execution.entries import bind_entries
+from verbfleet.execution.run import Run
+from verbfleet.schemas.canonical import JsonObject, digest
+from verbfleet.schemas.job import Receipt
+from verbfleet.schemas.products import RunReceipt
+from verbfleet.schemas.requests import RunRequest
+from verbfleet.verbs.base import Done, Verb
+from verbfleet.verbs.context import Context
+from verbfleet.verbs.endings import conclude
+from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
+
+
+def run_recipe(request: RunRequest, context: Context) -> Done:
+    shelf = context.shelf
+    given = read_recipe(request.recipe, shelf)
+    plan = given.compile(context.catalog)
+    if given.expected_plan(plan) not in (None, plan.sha256):
+        raise Refusal("the bundled recipe does not compile to its pinned plan", code="plan_mismatch")
+    recipe_ref = shelf.keep_bytes(given.body)
+    inputs, warnings = read_inputs(request.inputs, given, shelf)
+    entries = bind_entries(plan, inputs.inputs)
+
+    cache = context.tools.cache if request.use_cache and not inputs.contains_personal_data else None
+    run = Run(context.site, plan, entries, cache=cache, prove=request.verify_equivalence)
+    try:
+        outputs = run.execute()
+    except Refusal as refusal:
+        checks = {"equivalent": False} if refusal.code == "equivalence_failed" else {}
+        so_far: JsonObject = {
+            "steps": run.steps,
+            "warnings": [*warnings, *run.warnings],
+            "details": {"recipe_ref": recipe_ref},
+        }
+        return conclude(VERB, None, checks, error=refusal, **so_far)
+
+    receipt = receipt_of(run, outputs, context)
+    expected = given.expected_output_for(plan, inputs)
+    product = {
+        "recipe_ref": recipe_ref,
+        "inputs_ref": keep_inputs(inputs, entries, shelf),
+        "tool_code": context.tool_code,
+        "plan_sha256": receipt.plan_sha256,
+        "input_sha256": receipt.input_sha256,
+        "output_sha256": receipt.output_sha256,
+        "receipt_sha256": digest(receipt.to_json()),
+        "executed_steps": receipt.executed_steps,
+        "memo_hits": receipt.memo_hits,
+        "llm_tokens_at_runtime": 0,
+        "python_equivalence_verified": run.proved,
+        "expected_output_sha256": expected,
+        "output_matches_expected": expected and receipt.output_sha256 == expected,
+        "outputs_ref": shelf.keep(outputs),
+        "environment": environment(),
+    }
+    inline, omitted = _split_outputs(outputs)
+    return conclude(
+        VERB,
+        product,
+        {
+            "no-model": product["llm_tokens_at_runtime"] == 0,
+            "equivalent": run.proved if request.verify_equivalence else None,
+            "expected-output": None if expected is None else receipt.output_sha256 == expected,
+        },
+        receipt=receipt,
+        outputs=inline,
+        outputs_omitted=omitted,
+        steps=run.steps,
+        warnings=[*warnings, *run.warnings],
+        details={"recipe_ref": recipe_ref},
+        sandbox=receipt.sandbox,
+    )
+
+
+def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:
+    return Receipt(
+        recipe_sha256=run.plan.recipe_sha256,
+        plan_sha256=run.plan.sha256,
+        input_sha256=run.inputs["sha256"],
+        output_sha256=outputs["sha256"],
+        engine=dict(engine()),
+        nodes=run.plan.node_digests,
+        executed_steps=run.executed,
+        memo_hits=run.reused,
+        proof=run.proof,
+        sandbox=run.sandbox_level or context.tools.sandbox_level,
+    )
+
+
+def _split_outputs(outputs: JsonObject) -> tuple[JsonObject, list[str]]:
+    """The values that are small enough to travel on the job, and the names of the others."""
+    inline: JsonObject = {}
+    omitted = []
+    for step_id, ports in outputs["ports"].items():
+        for port, stored in ports.items():
+            if "value" in stored:
+                inline.setdefault(step_id, {})[port] = stored["value"]
+            else:
+                omitted.append(f"{step_id}.{port}")
+    return inline, omitted
+
+
+VERB: Verb[RunRequest] = Verb(
+    name="run-recipe",
+    summary="Run a recipe in the sandbox, reusing cached steps, and return its outputs with a receipt.",
+    request=RunRequest,
+    product=RunReceipt,
+    ready_outcome="run_complete",
+    max_elapsed_seconds=900,
+    checks={
+        "receipt-matches-template": "The product fits its template.",
+        "no-model": "No model was asked.",
+        "equivalent": "The emitted module gives the same outputs for every step.",
+        "expected-output": "A recipe's sample inputs give the output digest recorded with them.",
+    },
+    perform=run_recipe,
+)

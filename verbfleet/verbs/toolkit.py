@@ -1,0 +1,88 @@
+"""The long-lived things that verbs work with. A worker slot has one toolkit, and runs one job at a time."""
+
+import json
+import platform
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+from verbfleet.broker.cache import Cache
+from verbfleet.compiler.catalog import Catalog, builtin_catalog, pins
+from verbfleet.compiler.installed import InstalledCode
+from verbfleet.errors import Misconfigured
+from verbfleet.execution.engine import engine_digest
+from verbfleet.execution.run import Site
+from verbfleet.execution.verification import Verification, verify_installation
+from verbfleet.sandbox.child import Limits
+from verbfleet.sandbox.supervisor import Sandbox
+from verbfleet.schemas.canonical import digest
+from verbfleet.schemas.job import DEFAULT_SCOPE
+from verbfleet.settings import Settings
+from verbfleet.store.blobs import Blobs
+from verbfleet.store.database import Database
+from verbfleet.store.facts import Facts
+from verbfleet.store.nouns import Nouns
+
+
+@dataclass(kw_only=True)
+class Toolkit:
+    settings: Settings
+    database: Database
+    nouns: Nouns
+    facts: Facts
+    blobs: Blobs
+    cache: Cache
+    _verification: Verification | None = field(default=None, init=False)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        settings = self.settings
+        return Sandbox(
+            Limits(settings.sandbox_memory_bytes, settings.sandbox_output_bytes, settings.sandbox_threads)
+        )
+
+    @property
+    def sandbox_level(self) -> str:
+        return self.verification.sandbox_level
+
+    def catalog(self, scope: str) -> Catalog:
+        return builtin_catalog()
+
+    @property
+    def verification(self) -> Verification:
+        """This process's report; else the stored one for the same code on the same system; else a new one."""
+        if self._verification is None and (stored := self.facts.get(_fact_name())):
+            self._verification = Verification(**json.loads(stored))
+        return self._verification or self.verify()
+
+    def verify(self, pulse: Callable[[], None] = lambda: None) -> Verification:
+        # Under the default limits: an operator's tight ones are for jobs, and say nothing about the code.
+        defaults = Settings.model_construct()
+        sandbox = Sandbox(Limits(defaults.sandbox_memory_bytes, defaults.sandbox_output_bytes))
+        try:
+            found = verify_installation(
+                Site(DEFAULT_SCOPE, "", defaults, sandbox, self.blobs, pulse, lambda _: None)
+            )
+        finally:
+            sandbox.close()
+        if not found.faults:
+            self._verification = found
+            self.facts.set(_fact_name(), json.dumps(asdict(found)))
+        return found
+
+    def verify_at_boot(self) -> None:
+        if faults := self.verify().faults:
+            raise Misconfigured(unverified(faults), code="tools_not_verified")
+
+    def close(self) -> None:
+        self.sandbox.close()
+
+
+def unverified(faults: list[str]) -> str:
+    fix = "Reinstall it or, after editing a checkout, run `make pins`"
+    return f"the installed code did not verify: {'; '.join(faults)}. {fix}"
+
+
+def _fact_name() -> str:
+    others = InstalledCode.measure(("sandbox", "recipes")).sha256
+    return f"verification:{digest([engine_digest(), others, pins(), platform.system(), platform.release()])}"
