@@ -1,0 +1,3 @@
+from verbfleet.cli.main import main
+
+main()

@@ -1,0 +1,32 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+RECIPE_HELP = "A JSON or YAML file, a bundled recipe's id, or a pin."
+
+RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP)]
+JobArgument = Annotated[str, typer.Argument(metavar="ID", help="A job's id.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else on standard output.")]
+Actor = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="Who is acting. Over HTTP the token decides.")
+]
+Queue = Annotated[str | None, typer.Option(metavar="NAME", help="The queue to send the job to.")]
+Files = Annotated[
+    list[str] | None,
+    typer.Option("--input", "-i", metavar="PORT=FILE", help="Feed a port from a file; - is standard input."),
+]
+InputsFile = Annotated[
+    Path | None, typer.Option("--inputs", metavar="FILE.json", help="A JSON object of values by port.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter.")
+]
+OutFolder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Write outputs.json and a file per output here.")
+]
+OutFormat = Annotated[
+    Literal["csv", "jsonl", "parquet"], typer.Option("--format", help="How --out writes records.")
+]
