@@ -1,6 +1,7 @@
 """Settings, each read from the environment variable `VERBFLEET_<NAME>`."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -47,6 +48,9 @@ class Settings(BaseSettings):
     """How long Celery's result backend holds a finished job. The database keeps it regardless."""
     question_ttl_seconds: float = Field(default=7 * 86_400, gt=0)
     """How long a job waits for an answer before it gives up."""
+
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    """What a worker logs. INFO gives a line when each job starts and ends. No level shows a job's data."""
 
     cache_ttl_seconds: int = Field(default=7 * 86_400, gt=0)
     """How long a cached step lives. Longer gives more hits and takes more room."""

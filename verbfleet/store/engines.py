@@ -57,7 +57,7 @@ def _unusable(why: str) -> Misconfigured:
 
 def _sqlite(url: URL, settings: Settings) -> Engine:
     engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS}, **_OPTIONS)
-    # Either survives a killed process. Only FULL survives a power cut, which with no broker ends the caller too.
+    # Both survive a killed process. Only FULL survives a power cut, which a remote caller would outlive.
     synchronous = "FULL" if settings.broker_url else "NORMAL"
 
     @event.listens_for(engine, "do_connect")

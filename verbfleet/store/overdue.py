@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, select, true, update
 
 from verbfleet.schemas.job import FINAL_STATES, State
 from verbfleet.settings import Settings
@@ -24,10 +24,12 @@ class Overdue:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._grace = settings.grace_seconds
+        # A process with no broker could not announce a change to a fleet's job.
+        self._ours = true() if settings.broker_url else ~jobs.c.brokered
 
     def holds(self, state: State) -> list[Hold]:
         """Running jobs whose lease has run out, or waiting ones whose question has."""
-        query = select(*HOLD).where(jobs.c.state == state, _OVERDUE).limit(BATCH)
+        query = select(*HOLD).where(jobs.c.state == state, _OVERDUE, self._ours).limit(BATCH)
         return [Hold(*row) for row in self._database.run(query)]
 
     def queues(self) -> list[str]:

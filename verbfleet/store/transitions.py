@@ -73,6 +73,15 @@ class News:
     settled: list[Job] = field(default_factory=list)
     aliases: dict[str, list[str]] = field(default_factory=dict)
 
+    def __bool__(self) -> bool:
+        return bool(self.new or self.resumed or self.settled)
+
+    def extend(self, more: "News") -> None:
+        self.new += more.new
+        self.resumed += more.resumed
+        self.settled += more.settled
+        self.aliases |= more.aliases
+
     def settle(self, row: Row, findings: Findings | None = None) -> None:
         self.settled.append(job_of(row, findings))
         if row.aliases:

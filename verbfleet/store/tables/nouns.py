@@ -11,7 +11,8 @@ class NounRecord(Record, table=True):
 
     scope: str = Field(primary_key=True)
     pin: str = Field(primary_key=True)
-    created_at: float = Field(sa_type=Double)
+    used_at: float = Field(sa_type=Double)
+    """When it was last stored or named by a request, to within a few minutes. `gc` goes by this."""
     body: bytes
 
 

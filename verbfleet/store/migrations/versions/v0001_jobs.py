@@ -17,7 +17,7 @@ def upgrade() -> None:
         "nouns",
         Column("scope", String, primary_key=True),
         Column("pin", String, primary_key=True),
-        *_required(Double, "created_at"),
+        *_required(Double, "used_at"),
         *_required(LargeBinary, "body"),
     )
     op.create_table(

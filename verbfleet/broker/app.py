@@ -1,0 +1,63 @@
+"""The Celery app of workers and of Flower."""
+
+import math
+import os
+
+from celery import Celery
+
+from verbfleet.errors import Misconfigured
+from verbfleet.schemas.job import DEFAULT_QUEUE
+from verbfleet.settings import Settings
+
+SOCKET_TIMEOUT_SECONDS = 10
+
+# Celery prefers these to its configuration, and they would be meant for some other app.
+_FOREIGN_VARIABLES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND", "CONFIG_MODULE")
+
+
+def require_broker(settings: Settings) -> str:
+    if settings.broker_url is None:
+        raise Misconfigured(
+            "VERBFLEET_BROKER_URL is not set; name a Redis (redis://HOST:6379/0), or run `verbfleet up`"
+        )
+    return settings.broker_url
+
+
+def create_app(settings: Settings) -> Celery:
+    """It has no result backend, so that nothing but `Mailbox.post` can store a result for a caller."""
+    for name in _FOREIGN_VARIABLES:
+        os.environ.pop(f"CELERY_{name}", None)
+    lease = settings.lease_seconds
+    app = Celery("verbfleet", set_as_current=False, fixups=[])
+    app.conf.update(
+        broker_url=require_broker(settings).replace("unix://", "redis+socket://", 1),
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            "socket_timeout": SOCKET_TIMEOUT_SECONDS,
+            "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
+            "socket_keepalive": True,
+            # The messages of a killed worker come back this soon. So do those of long jobs, to no effect.
+            "visibility_timeout": lease,
+            "unacked_restore_interval": lease / 5,
+            "unacked_restore_throttle": 1,
+            "unacked_mutex_expire": math.ceil(lease / 3),
+        },
+        accept_content=["json"],
+        task_default_queue=DEFAULT_QUEUE,
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_reject_on_worker_lost=True,
+        worker_pool="prefork",
+        worker_pool_start_method="fork",
+        worker_proc_alive_timeout=60,
+        worker_lost_wait=1,
+        worker_disable_prefetch=True,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_disable_rate_limits=True,
+        worker_send_task_events=True,
+        worker_redirect_stdouts=False,
+    )
+    return app

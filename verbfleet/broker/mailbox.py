@@ -1,0 +1,106 @@
+"""What a fleet writes to its broker, in Celery's formats. Writing them directly spares clients Celery."""
+
+import json
+import threading
+import uuid
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from redis.client import Pipeline
+
+from verbfleet.broker.connection import address, connect, faults
+from verbfleet.errors import Unavailable
+from verbfleet.store.transitions import Ticket
+
+TASK_PREFIX = "verbfleet."
+ACCEPTED_HEADER = "verbfleet_accepted"
+"""Marks a message whose job has a row already, and which therefore carries no request."""
+FLEET_ID_KEY = "verbfleet:fleet-id"
+SETTLED_CHANNEL = "verbfleet:settled"
+
+_NO_ARGUMENTS = b64encode(b"[[], {}, {}]").decode()
+
+
+class Mailbox:
+    """Each call is one round trip, and raises `Unavailable` within seconds if Redis does not answer."""
+
+    def __init__(self, url: str, result_ttl_seconds: int) -> None:
+        self._redis = connect(url)
+        self._result_ttl = result_ttl_seconds
+        self.location = address(url)
+
+    def post(
+        self,
+        *,
+        back: Sequence[Ticket] = (),
+        front: Sequence[Ticket] = (),
+        results: Mapping[str, str] | None = None,
+        settled: Sequence[str] = (),
+    ) -> None:
+        """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids."""
+        with self._pipeline() as pipeline:
+            for ticket in back:
+                pipeline.lpush(ticket.queue, _message(ticket))
+            for ticket in reversed(front):
+                pipeline.rpush(ticket.queue, _message(ticket))
+            if settled:
+                pipeline.publish(SETTLED_CHANNEL, " ".join(settled))
+            for task_id, result in (results or {}).items():
+                key, entry = f"celery-task-meta-{task_id}", _success(task_id, result)
+                pipeline.set(key, entry, ex=self._result_ttl, nx=True)
+                pipeline.publish(key, entry)
+
+    def length(self, queue: str) -> int:
+        with faults(self.location):
+            return int(self._redis.llen(queue))
+
+    def fleet_id(self) -> str | None:
+        with faults(self.location):
+            found = self._redis.get(FLEET_ID_KEY)
+        return found.decode(errors="replace") if isinstance(found, bytes) else None
+
+    def claim_fleet_id(self, candidate: str) -> str:
+        """The id of the fleet that this broker serves, which is `candidate` if none came before."""
+        while (owner := self.fleet_id()) is None:
+            with faults(self.location):
+                self._redis.set(FLEET_ID_KEY, candidate, nx=True)
+        return owner
+
+    def listen(self, heard: Callable[[list[str] | None], None], closed: threading.Event) -> None:
+        """Pass on the ids of jobs as they settle, until `closed`. None means that some may have been missed."""
+        while not closed.is_set():
+            with suppress(Unavailable), faults(self.location), self._redis.pubsub() as channel:
+                channel.subscribe(SETTLED_CHANNEL)
+                while not closed.is_set():
+                    if message := channel.get_message(timeout=0.5):
+                        heard(message["data"].decode().split() if message["type"] == "message" else None)
+            closed.wait(1)
+
+    def close(self) -> None:
+        self._redis.connection_pool.disconnect(inuse_connections=False)
+
+    @contextmanager
+    def _pipeline(self) -> Iterator[Pipeline]:
+        with faults(self.location), self._redis.pipeline(transaction=False) as pipeline:
+            yield pipeline
+            pipeline.execute()
+
+
+def _message(ticket: Ticket) -> str:
+    headers = {"lang": "py", "task": TASK_PREFIX + ticket.verb, "id": ticket.job_id, ACCEPTED_HEADER: True}
+    properties = {
+        "correlation_id": ticket.job_id,
+        "delivery_info": {"exchange": "", "routing_key": ticket.queue},
+        "delivery_tag": str(uuid.uuid4()),
+        "body_encoding": "base64",
+    }
+    content = {"body": _NO_ARGUMENTS, "content-type": "application/json", "content-encoding": "utf-8"}
+    return json.dumps({**content, "headers": headers, "properties": properties})
+
+
+def _success(task_id: str, result: str) -> bytes:
+    now = datetime.now(UTC).isoformat()
+    rest = {"status": "SUCCESS", "task_id": task_id, "date_done": now, "traceback": None, "children": []}
+    return f'{{"result": {result}, {json.dumps(rest)[1:]}'.encode()

@@ -1,0 +1,35 @@
+"""Makes up for whatever a dead process, or a broker that lost its data, left undone.
+
+Every worker sweeps, with no leader: each change is conditional, so doing it twice does no harm.
+"""
+
+import logging
+
+from verbfleet.fleet.logs import fields
+from verbfleet.schemas.job import JobError
+from verbfleet.settings import Settings
+from verbfleet.store.store import Store
+from verbfleet.store.transitions import News
+
+log = logging.getLogger(__name__)
+
+_UNANSWERED = JobError(
+    code="question_expired",
+    message="nobody answered the job's question in time (VERBFLEET_QUESTION_TTL_SECONDS); retry asks it again",
+)
+
+
+def sweep_seconds(settings: Settings) -> float:
+    return settings.lease_seconds / 5
+
+
+def rescue(store: Store) -> News:
+    """Requeue the jobs whose holder has gone silent, and give up on questions that nobody answers."""
+    news = News()
+    for hold in store.overdue.holds("running"):
+        if change := store.transitions.crash(hold, "the process that ran it died or stopped responding"):
+            log.warning("lease expired", extra=fields(job_id=hold.job_id, crashes=hold.crashes + 1))
+            news.extend(change)
+    for hold in store.overdue.holds("waiting"):
+        news.extend(store.transitions.fail(hold, _UNANSWERED))
+    return news

@@ -1,0 +1,27 @@
+"""`verbfleet.job`, `verbfleet.answer` and `verbfleet.cancel`, for callers that have only the broker."""
+
+from typing import Any
+
+from verbfleet.errors import Refusal
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.fleet.intake import parse_meta
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import DEFAULT_SCOPE, Job
+
+CONTROLS = {"job": ("job_id",), "answer": ("job_id", "answer"), "cancel": ("job_id",)}
+"""Each one's arguments, by position or by name. All take `meta` too."""
+
+
+def control(fleet: Fleet, name: str, args: list[Any], kwargs: JsonObject) -> Job:
+    names = CONTROLS[name]
+    given = dict(zip(names, args, strict=False)) | kwargs
+    meta = parse_meta(given.pop("meta", None))
+    if len(args) > len(names) or given.keys() != set(names) or not isinstance(given["job_id"], str):
+        raise Refusal(f"verbfleet.{name} takes {' and '.join(names)}, and optionally meta")
+    job_id = given["job_id"]
+    # Whoever can write to the broker is trusted, so the id alone finds the job.
+    found = None if meta.scope else fleet.store.jobs.get(job_id)
+    desk = fleet.desk(found.scope if found else meta.scope or DEFAULT_SCOPE, meta.actor)
+    if name == "answer":
+        return desk.answer(job_id, given["answer"])
+    return desk.cancel(job_id) if name == "cancel" else desk.job(job_id)

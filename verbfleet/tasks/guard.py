@@ -1,0 +1,64 @@
+"""Stands between the broker and Celery, which would otherwise act on, log and broadcast what callers send."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from celery.worker.consumer import Consumer
+from celery.worker.request import Request
+
+from verbfleet.broker.mailbox import ACCEPTED_HEADER, TASK_PREFIX
+from verbfleet.fleet.intake import new_job_id
+
+UNKNOWN_TASK = TASK_PREFIX + "unknown"
+REDACTED = "(redacted)"
+
+
+class GuardedConsumer(Consumer):  # type: ignore[misc]
+    """Turns every message into a call `task(name, queue, body)`, with the body still unparsed.
+
+    Of the caller's headers only the id and the countdown survive. So no time limit, expiry or callback
+    applies, no `kwargsrepr` reaches Flower, and a body that is not JSON is never dumped in a log.
+    """
+
+    def create_task_handler(self, *args: Any, **kwargs: Any) -> Callable[[Any], None]:
+        handle = super().create_task_handler(*args, **kwargs)
+
+        def guarded(message: Any) -> None:
+            self._rewrite(message)
+            handle(message)
+
+        return guarded
+
+    def _rewrite(self, message: Any) -> None:
+        sent = message.headers if isinstance(message.headers, dict) else {}
+        name = str(sent.get("task"))
+        body = message.body or ""
+        if isinstance(body, bytes):
+            body = body.decode(errors="surrogateescape")
+        queue = (message.delivery_info or {}).get("routing_key")
+        arguments = [name, queue, None if sent.get(ACCEPTED_HEADER) else body]
+        message.body = json.dumps([arguments, {}, {}])
+        message.content_type, message.content_encoding = "application/json", "utf-8"
+        message.headers = {
+            "task": name if name.startswith(TASK_PREFIX) and name in self.strategies else UNKNOWN_TASK,
+            "id": str(sent.get("id") or new_job_id()),
+            "eta": _valid_time(sent.get("eta")),
+            "argsrepr": REDACTED,
+            "kwargsrepr": REDACTED,
+        }
+
+
+class RedactedRequest(Request):  # type: ignore[misc]
+    def info(self, safe: bool = False) -> Any:
+        """What `celery inspect` and Flower's worker pages are told."""
+        return super().info(safe=True)
+
+
+def _valid_time(eta: Any) -> str | None:
+    try:
+        datetime.fromisoformat(eta)
+    except (TypeError, ValueError):
+        return None
+    return str(eta)

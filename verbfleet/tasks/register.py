@@ -1,0 +1,39 @@
+"""A Celery task for each verb and each control."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from celery import Celery
+from celery.exceptions import Reject
+
+from verbfleet.broker.mailbox import TASK_PREFIX
+from verbfleet.errors import Unavailable
+from verbfleet.fleet.logs import fields, whereabouts
+from verbfleet.tasks.controls import CONTROLS
+from verbfleet.tasks.guard import UNKNOWN_TASK, RedactedRequest
+from verbfleet.tasks.slot import NotNow, Slot, Summary
+
+log = logging.getLogger(__name__)
+
+
+def register_tasks(
+    app: Celery, verbs: Iterable[str], slot: Callable[[], Slot], back_off_seconds: float
+) -> None:
+    def task(self: Any, name: str, queue: str | None, body: str | None) -> Summary:
+        """A message is acknowledged when this returns. One that may hold the only copy of a request is not."""
+        try:
+            return slot().handle(self.request.id, name, queue, body)
+        except NotNow:
+            time.sleep(back_off_seconds / 10)
+        except Unavailable as error:
+            log.warning("message put back: %s", error.message, extra=fields(job_id=self.request.id))
+            time.sleep(back_off_seconds)
+        except Exception as error:
+            log.error("message put back", extra=fields(job_id=self.request.id, **whereabouts(error)))
+            time.sleep(back_off_seconds)
+        raise Reject("put back", requeue=True)
+
+    for name in (*(TASK_PREFIX + name for name in (*verbs, *CONTROLS)), UNKNOWN_TASK):
+        app.task(task, name=name, bind=True, shared=False, lazy=False, Request=RedactedRequest)

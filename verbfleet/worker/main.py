@@ -1,0 +1,130 @@
+"""A worker: checks its fleet and its code, then serves its queues from a pool of slots.
+
+The main process only talks to the broker. It holds no thread and no database connection, because it forks
+a new slot whenever one dies.
+"""
+
+import logging
+import os
+import socket
+import uuid
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from billiard.process import current_process
+from celery import signals
+from celery.exceptions import SecurityWarning
+
+from verbfleet.broker.app import create_app
+from verbfleet.errors import Unavailable
+from verbfleet.fleet.attempt import Stop
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.fleet.intake import require_queue
+from verbfleet.fleet.logs import fields, log_to_stderr
+from verbfleet.fleet.sweeper import sweep_seconds
+from verbfleet.fleet.ticker import Ticker
+from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
+from verbfleet.store.workers import WorkerInfo, this_release
+from verbfleet.tasks.guard import GuardedConsumer
+from verbfleet.tasks.register import register_tasks
+from verbfleet.tasks.slot import Slot
+from verbfleet.worker.upkeep import Upkeep
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self,
+        fleet: Fleet,
+        *,
+        name: str | None = None,
+        concurrency: int | None = None,
+        queues: Sequence[str] = (),
+    ) -> None:
+        self._app = create_app(fleet.settings)
+        assert fleet.mailbox is not None
+        self._fleet = fleet
+        self._mailbox = fleet.mailbox
+        self._name = name or f"{socket.gethostname()}-{os.getpid()}"
+        self._concurrency = concurrency or _cores()
+        self._queues = tuple(dict.fromkeys(queues)) or (DEFAULT_QUEUE,)
+        for queue in self._queues:
+            Meta.parse({"queue": require_queue(queue)}, f"--queue {queue!r}")
+        self._stop = Stop()
+        self._info: WorkerInfo
+        self._slot: Slot
+
+    def run(self) -> int:
+        """Serve until SIGTERM or Ctrl-C. Returns the exit status."""
+        settings = self._fleet.settings
+        log_to_stderr(self._name, settings.log_level)
+        with self._fleet:
+            self._boot()
+        register_tasks(self._app, self._fleet.verbs, lambda: self._slot, min(1, sweep_seconds(settings)))
+        signals.setup_logging.connect(_keep_our_logging)
+        signals.worker_process_init.connect(self._start_slot)
+        signals.worker_process_shutdown.connect(self._end_slot)
+        signals.worker_ready.connect(self._ready)
+        signals.worker_shutting_down.connect(self._stopping)
+        # Root is warned against because of pickle, which no worker accepts.
+        warnings.filterwarnings("ignore", category=SecurityWarning)
+        celery = self._app.Worker(
+            hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
+            concurrency=self._concurrency,
+            queues=list(self._queues),
+            consumer_cls=GuardedConsumer,
+            without_mingle=True,
+            without_gossip=True,
+            quiet=True,
+        )
+        celery.start()
+        with suppress(Unavailable), self._fleet:
+            self._fleet.store.workers.remove(self._info.id)
+        log.info("worker stopped")
+        return int(celery.exitcode or 0)
+
+    def _boot(self) -> None:
+        fleet = self._fleet
+        fleet.store.database.migrate()
+        # Nothing is claimed for this database's fleet until all of it is known to be free or ours.
+        fleet.identity.require_broker(self._mailbox.fleet_id(), self._mailbox.location)
+        fleet.identity.require_blobs()
+        fleet.identity.require_broker(
+            self._mailbox.claim_fleet_id(fleet.identity.fleet_id), self._mailbox.location
+        )
+        fleet.toolkit.verify_at_boot()
+        sandbox = fleet.toolkit.sandbox_level
+        self._info = WorkerInfo(
+            uuid.uuid4().hex, self._name, self._queues, self._concurrency, this_release(), sandbox
+        )
+        fleet.store.workers.forget_the_dead()
+        fleet.store.workers.beat(self._info, fleet.settings.lease_seconds)
+
+    def _start_slot(self, **_: object) -> None:
+        fleet = self._fleet
+        self._slot = Slot(fleet, self._mailbox, fleet.runner(self._name, self._stop))
+        # The pool gives a dead slot's index to its replacement, so there is always one sweeper.
+        if current_process().index == 0:
+            Ticker("sweeper", sweep_seconds(fleet.settings), Upkeep(fleet, self._mailbox, self._info).round)
+        fleet.toolkit.sandbox.warm()
+
+    def _end_slot(self, **_: object) -> None:
+        self._fleet.close()
+
+    def _ready(self, **_: object) -> None:
+        info = self._info
+        details = fields(queues=",".join(info.queues), concurrency=info.concurrency, sandbox=info.sandbox)
+        log.info("worker %s is ready", info.name, extra=details)
+
+    def _stopping(self, **_: object) -> None:
+        self._stop.request(self._fleet.settings.stop_seconds)
+
+
+def _keep_our_logging(**_: object) -> None:
+    """Celery leaves logging alone if anything at all listens to this signal."""
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,38 @@
+"""A worker's round: show a sign of life, then sweep."""
+
+from verbfleet.broker.mailbox import Mailbox
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.fleet.sweeper import rescue
+from verbfleet.store.transitions import News
+from verbfleet.store.workers import WorkerInfo
+
+STARVED_LEASES = 20
+"""A job that has been queued for this long is sent again even if the queue seems to hold it."""
+
+
+class Upkeep:
+    def __init__(self, fleet: Fleet, mailbox: Mailbox, worker: WorkerInfo) -> None:
+        self._fleet = fleet
+        self._store = fleet.store
+        self._mailbox = mailbox
+        self._worker = worker
+        self._lease = fleet.settings.lease_seconds
+        self._announce = fleet.dispatcher.announce
+
+    def round(self) -> None:
+        # After an outage every lease looks expired, so their holders get one lease's time to renew.
+        if self._store.workers.beat(self._worker, self._lease) >= self._lease:
+            self._announce(rescue(self._store))
+        # A broker that restarted empty has lost the fleet's id too.
+        identity = self._fleet.identity
+        identity.require_broker(self._mailbox.claim_fleet_id(identity.fleet_id), self._mailbox.location)
+        self._resend()
+        self._announce(self._store.overdue.take_unpublished())
+
+    def _resend(self) -> None:
+        overdue = self._store.overdue
+        for queue in overdue.queues():
+            lost = overdue.take_unsent(queue, self._mailbox.length(queue))
+            # Plain callers' messages have no rows yet, so a standing backlog of them can hide a loss.
+            lost += overdue.take_oldest(queue, STARVED_LEASES * self._lease) if not lost else []
+            self._announce(News(resumed=lost))
