@@ -69,7 +69,7 @@ class Mailbox:
         return owner
 
     def listen(self, heard: Callable[[list[str] | None], None], closed: threading.Event) -> None:
-        """Pass on the ids of jobs as they settle, until `closed`. None means that some may have been missed."""
+        """Pass on the ids of jobs as they settle, until `closed`. None: some may have been missed."""
         while not closed.is_set():
             with suppress(Unavailable), faults(self.location), self._redis.pubsub() as channel:
                 channel.subscribe(SETTLED_CHANNEL)
@@ -102,5 +102,11 @@ def _message(ticket: Ticket) -> str:
 
 def _success(task_id: str, result: str) -> bytes:
     now = datetime.now(UTC).isoformat()
-    rest = {"status": "SUCCESS", "task_id": task_id, "date_done": now, "traceback": None, "children": []}
+    rest: dict[str, object] = {
+        "status": "SUCCESS",
+        "task_id": task_id,
+        "date_done": now,
+        "traceback": None,
+        "children": [],
+    }
     return f'{{"result": {result}, {json.dumps(rest)[1:]}'.encode()

@@ -45,7 +45,7 @@ class Attempt:
 
     @property
     def spent_seconds(self) -> float:
-        """Attempts that were cut short do not count: their work is done again, through no fault of the job's."""
+        """Attempts that were cut short do not count, or a restart could use up a job's time."""
         return self.claim.spent_seconds + self.seconds
 
     @property

@@ -61,7 +61,7 @@ class Brokered:
     def announce(self, news: News) -> None:
         if not news or self._paused():
             return
-        results = {}
+        results: dict[str, str] = {}
         for job in news.settled:
             if job.ended:
                 task_ids = [job.id, *news.aliases.get(job.id, ())]

@@ -111,7 +111,7 @@ class Desk:
         return news.settled[0] if news else self.job(job_id)
 
     def retry(self, job_id: str) -> Job:
-        """A new job with the same request and actor, since an end is final. Asking again gives the same one."""
+        """A new job with the same request and actor, since an end is final. Asking twice gives one job."""
         job = self.job(job_id)
         if job.state not in ("failed", "cancelled"):
             found = (

@@ -177,7 +177,8 @@ def summary(job_id: str, news: News) -> dict[str, str | None]:
     """What became of an attempt, in words that are safe in a log or an event."""
     for job in news.settled:
         if job.id == job_id:
-            return {"state": job.state, "outcome": job.outcome, "code": job.error and job.error.code}
+            code = job.error.code if job.error else None
+            return {"state": job.state, "outcome": job.outcome, "code": code}
     return {"state": "waiting" if news.new else "queued" if news.resumed else "superseded"}
 
 

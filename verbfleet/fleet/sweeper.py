@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _UNANSWERED = JobError(
     code="question_expired",
-    message="nobody answered the job's question in time (VERBFLEET_QUESTION_TTL_SECONDS); retry asks it again",
+    message="nobody answered the question in time (VERBFLEET_QUESTION_TTL_SECONDS); retry asks it again",
 )
 
 

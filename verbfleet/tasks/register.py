@@ -22,7 +22,7 @@ def register_tasks(
     app: Celery, verbs: Iterable[str], slot: Callable[[], Slot], back_off_seconds: float
 ) -> None:
     def task(self: Any, name: str, queue: str | None, body: str | None) -> Summary:
-        """A message is acknowledged when this returns. One that may hold the only copy of a request is not."""
+        """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
             return slot().handle(self.request.id, name, queue, body)
         except NotNow:

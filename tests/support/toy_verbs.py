@@ -1,0 +1,135 @@
+"""Little verbs that do on request what real ones do by accident, and a fleet that knows them.
+
+`python -m tests.support.toy_verbs NAME CONCURRENCY [QUEUE]...` is a worker of that fleet.
+"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from verbfleet import errors
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.schemas.base import Document
+from verbfleet.schemas.canonical import digest
+from verbfleet.schemas.job import Findings, Progress, Question, Receipt, Request
+from verbfleet.settings import load_settings
+from verbfleet.verbs.base import Ask, Child, Done, Spawn, Verb
+
+TOYS = {}
+
+
+class ToyRequest(Request):
+    value: Any = None
+    trail: str | None = None
+    """A file that gets a line each time the verb starts."""
+    gate: str | None = None
+    """A file whose appearance the verb waits for."""
+
+
+def toy(function):
+    def perform(request, context):
+        if request.trail:
+            with Path(request.trail).open("a") as trail:
+                trail.write(f"{context.job_id} {context.worker} {os.getpid()}\n")
+        return function(request, context)
+
+    name = function.__name__
+    options = {"needs_verified_tools": False, "checks": {}, "max_elapsed_seconds": 120}
+    TOYS[name] = Verb(name, "", ToyRequest, Document, "ready", perform=perform, **options)
+
+
+def starts(trail):
+    """The job id, worker and process id of each start so far."""
+    lines = trail.read_text().split("\n")[:-1] if trail.exists() else []
+    return [
+        SimpleNamespace(job_id=job, worker=name, pid=int(pid)) for job, name, pid in map(str.split, lines)
+    ]
+
+
+def receipt_for(value):
+    digests = dict.fromkeys(("recipe_sha256", "plan_sha256", "input_sha256"), digest("toy"))
+    empty = {"engine": {}, "nodes": {}, "executed_steps": [], "memo_hits": []}
+    return Receipt(**digests, output_sha256=digest(value), **empty, proof="skipped", sandbox="none")
+
+
+def done(value):
+    return Done(Findings(outcome="ready", result={"value": value}, receipt=receipt_for(value)))
+
+
+def wait_for_gate(request, pulse):
+    while request.gate and not Path(request.gate).exists():
+        pulse()
+        time.sleep(0.01)
+
+
+@toy
+def echo(request, context):
+    context.report(Progress(done=1, total=2, label="at the gate"))
+    wait_for_gate(request, context.pulse)
+    return done(request.value)
+
+
+@toy
+def deaf(request, context):
+    wait_for_gate(request, lambda: None)
+    return done(request.value)
+
+
+@toy
+def nap(request, context):
+    time.sleep(request.value)
+    return done(request.value)
+
+
+@toy
+def die(request, context):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@toy
+def throw(request, context):
+    """Raises `[error class, text]`, until the gate is open."""
+    if request.gate and Path(request.gate).exists():
+        return done(None)
+    kind, text = request.value
+    raise getattr(errors, kind, ValueError)(text)
+
+
+@toy
+def ask(request, context):
+    if context.answer:
+        return done({"answer": context.answer.value, "by": context.answer.actor, "memory": context.memory})
+    question = Question(prompt="How many?", answer_schema={"type": "integer"})
+    return Ask(question, {"z": 1, "a": 2}, **(request.value or {}))
+
+
+@toy
+def fan(request, context):
+    """Spawns a child for each `[verb, request]`."""
+    if not context.memory:
+        return Spawn([Child(*child) for child in request.value], {"spawned": True})
+    return done([[child.state, child.result and child.result["value"]] for child in context.children()])
+
+
+class ToyFleet(Fleet):
+    """It has no sandbox and verifies no code, so its workers start in a fraction of the time."""
+
+    def __init__(self, settings):
+        super().__init__(settings, TOYS)
+
+    @property
+    def toolkit(self):
+        sandbox = SimpleNamespace(warm=lambda: None)
+        parts = {"nouns": self.store.nouns, "blobs": self.blobs, "sandbox": sandbox}
+        return SimpleNamespace(**parts, sandbox_level="none", verify_at_boot=lambda: None)
+
+
+if __name__ == "__main__":
+    from verbfleet.worker.main import Worker
+
+    name, concurrency, *queues = sys.argv[1:]
+    sys.exit(Worker(ToyFleet(load_settings()), name=name, concurrency=int(concurrency), queues=queues).run())
