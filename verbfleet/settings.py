@@ -1,7 +1,7 @@
 """Settings, each read from the environment variable `VERBFLEET_<NAME>`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -17,6 +17,7 @@ class Settings(BaseSettings):
         use_attribute_docstrings=True,
         protected_namespaces=(),
         validate_default=True,
+        allow_inf_nan=False,
     )
 
     home: Path = Path(".verbfleet")
@@ -94,9 +95,14 @@ class Settings(BaseSettings):
         return self.lease_seconds / 3
 
 
-def load_settings() -> Settings:
+def load_settings(**overrides: Any) -> Settings:
+    """From the environment, except where an override names the setting."""
     try:
-        return Settings()
+        return Settings(**overrides)
     except ValidationError as error:
-        faults = (f"VERBFLEET_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        faults = []
+        for fault in error.errors():
+            name = str(fault["loc"][0])
+            why = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+            faults.append(f"{name if name in overrides else f'VERBFLEET_{name.upper()}'}: {why}")
         raise Misconfigured("; ".join(faults)) from None

@@ -4,7 +4,7 @@ with RealFleet(tmp_path, lease_seconds=2) as fleet:
     first, second = fleet.start_workers(2)
     job = fleet.run("run-recipe", request)
     job = fleet.celery.send_task("verbfleet.run-recipe", kwargs=request, queue="verbfleet").get(60)
-    subprocess.run([VERBFLEET, "jobs"], env=fleet.env)
+    subprocess.run([*VERBFLEET, "jobs"], env=fleet.env)
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from tests.support.servers import Redis, alive, eventually
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.settings import Settings
 
-VERBFLEET = str(Path(sys.executable).with_name("verbfleet"))
+VERBFLEET = [sys.executable, "-m", "verbfleet"]
 
 
 def environment(**settings):
@@ -136,7 +136,7 @@ class RealFleet:
             f"--concurrency={concurrency}",
             *(f"--queue={queue}" for queue in queues),
         ]
-        return [VERBFLEET, "worker", *options]
+        return [*VERBFLEET, "worker", *options]
 
     def start_worker(self, name=None, **options):
         return self.launch_worker(name, **options).wait_ready()
