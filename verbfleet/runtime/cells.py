@@ -31,16 +31,15 @@ def empty_as_null(texts: pl.Series) -> pl.Series:
 
 def type_cells(texts: pl.Series) -> pl.Series:
     """Integers or floats where every cell is a number or a marker; else text, with null for empty cells."""
-    texts = empty_as_null(texts)
     first = first_present_cells(texts)
     if not all(re.fullmatch(NUMBER_PATTERN, cell) for cell in first):
-        return texts
+        return empty_as_null(texts)
     numbers = None
     if all(re.fullmatch(INTEGER_PATTERN, cell) for cell in first):
         numbers = _cast_every_cell(texts, pl.Int64)
     if numbers is None:
         numbers = _cast_every_cell(texts, pl.Float64)
-    return texts if numbers is None or _has_codes(texts, numbers) else numbers
+    return empty_as_null(texts) if numbers is None or _has_codes(texts, numbers) else numbers
 
 
 def _cast_every_cell(texts: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
@@ -72,12 +71,14 @@ def blurred_example(texts: pl.Series, typed: pl.Series) -> str | None:
     """Two different cells that typing made equal, as `3.1 and 3.10`."""
     if typed.dtype == pl.String or (typed.dtype == pl.Int64 and not (texts == "-0").any()):
         return None
-    if typed.null_count():
-        texts, typed = texts.filter(typed.is_not_null()), typed.drop_nulls()
-    if texts.hash().n_unique() == typed.n_unique():
+    spellings = texts.hash().arg_unique()
+    values = typed.gather(spellings)
+    if len(values.arg_unique()) == len(values):
         return None
-    second = (texts.is_first_distinct() & ~typed.is_first_distinct()).arg_true()[0]
-    return f"{texts.filter(typed == typed[second])[0]} and {texts[second]}"
+    repeats = (~values.is_first_distinct() & values.is_not_null()).arg_true()
+    if repeats.is_empty():
+        return None
+    return " and ".join(texts.gather(spellings).filter(values == values[repeats[0]]).head(2))
 
 
 def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Collection[str] = ()) -> Records:
@@ -86,4 +87,5 @@ def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Coll
         for name, texts in columns.items()
     }
     examples = {name: blurred_example(columns[name], column) for name, column in typed.items()}
-    return Records(typed, height, {name: example for name, example in examples.items() if example})
+    blurred = {name: example for name, example in examples.items() if example}
+    return Records({name: column.rechunk() for name, column in typed.items()}, height, blurred)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ TEXT_LINE = r"([^\r\n]*+)(?:\r\n|\r|\n|\Z)"
 QUOTED_CELL = r'"((?:[^"]++|"")*+)"'
 POLARS_FROM_CHARS = 16_000
 """Starting Polars' reader costs more than splitting shorter text here."""
-SPLIT_BATCH_ROWS = 20_000
+SPLIT_BATCH_ROWS = 5_000
 MAX_TABLE_CELLS_PER_CHAR = 50
 """Short rows are padded, so a small file with a vast header could otherwise fill the memory."""
 
@@ -80,13 +80,19 @@ def split_columns(
         columns = _split_regular_text(text, delimiter, start, width, strip)
     if columns is None:
         rows = _rows_of_width(text, delimiter, start, width, strip, keep_empty_rows)
-        columns = [pl.Series("", [], pl.String) for _ in range(width)]
-        while batch := list(islice(rows, SPLIT_BATCH_ROWS)):
-            for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
-                column.append(pl.Series("", cells, pl.String))
+        columns = text_columns(rows, width)
         if strip and _may_be_padded(text, delimiter):
             columns = [column.str.strip_chars() for column in columns]
-    return [column.rechunk() for column in columns]
+    return columns
+
+
+def text_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[pl.Series]:
+    """Rows turned into columns a batch at a time, so that Python never holds them all."""
+    columns: list[pl.Series] = []
+    while batch := list(islice(rows, SPLIT_BATCH_ROWS)):
+        parts = [pl.Series("", cells, pl.String) for cells in zip(*batch, strict=True)]
+        columns = list(map(pl.Series.append, columns, parts)) if columns else parts
+    return columns or [pl.Series("", [], pl.String) for _ in range(width)]
 
 
 def _may_be_padded(text: str, delimiter: str) -> bool:

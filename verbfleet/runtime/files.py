@@ -30,6 +30,17 @@ def decode_file(
     `max_bytes` bounds what compressed data may unpack to. With `head`, the value holds only about that many
     of the first rows or lines.
     """
+    try:
+        return _decode_file(data, file_format, port_type, max_bytes, head)
+    except StepFailure as failure:
+        if port_type != "records" or not any(f"`{name}`" in str(failure) for name in TableOptions._fields):
+            raise
+        raise StepFailure(
+            f"{failure}. To set parameters, read it as CSV with an `ingest.csv_rows` step"
+        ) from None
+
+
+def _decode_file(data: bytes, file_format: str, port_type: str, max_bytes: int, head: int | None) -> Any:
     if file_format not in FILE_FORMATS:
         raise StepFailure(f"{file_format!r} is not a file format; use one of {', '.join(FILE_FORMATS)}")
     if data.startswith(b"\x1f\x8b"):

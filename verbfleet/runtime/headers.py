@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from verbfleet.runtime.cells import MISSING_MARKERS
+from verbfleet.runtime.columns import counted, listed
 from verbfleet.runtime.steps import StepFailure, note
 
 HEAD_ROWS = 60
@@ -68,25 +69,29 @@ def _are_titles(
     above: Sequence[Sequence[str]], header: Sequence[str], below: Sequence[Sequence[str]], bare_titles: bool
 ) -> bool:
     names = len(filled_cells(header))
+    if len(header) > 1 and sum(len(row) > 1 for row in below) * 2 < len(below):
+        return False  # One column, with a separator in a cell or two.
     heads_figures = _heads_figures(header, below)
-    set_apart = not row_span(above[-1])
-    titles = [row for row in above if row_span(row)]
     titles = [
-        row for row in titles if not _is_comment(row) or (len(row) == len(header) and not heads_figures)
+        row
+        for row in above
+        if row_span(row) and not (_is_comment(row) and (heads_figures or len(filled_cells(row)) < names))
     ]
     if not titles:
         return True
+    if any(not row[0].strip() and len(filled_cells(row)) == row_span(header) - 1 for row in titles):
+        return False  # A header whose first column, an index, has no name.
     most = max(len(filled_cells(row)) for row in titles)
+    sparse, set_apart = most * 2 <= names, not row_span(above[-1])
     if most >= names:  # Export details such as `Account,1234` above a table of two columns.
         has_values = any(re.search("[0-9:]", "".join(row)) for row in titles)
         return most == 2 and set_apart and heads_figures and has_values
     if set_apart:
-        return bool(below)
-    if any(not row[0].strip() and len(filled_cells(row)) == row_span(header) - 1 for row in titles):
-        return False  # A header whose first column, an index, has no name.
+        return sparse or heads_figures
+    if heads_figures:
+        return sparse or all(len(row) >= len(header) for row in titles)
     is_list_of_phrases = any(cell.startswith(" ") for cell in header)
-    bare = all(len(row) == 1 for row in titles) and bool(below) and not is_list_of_phrases
-    return heads_figures or (bare and bare_titles)
+    return bare_titles and [len(row) for row in titles] == [1] and bool(below) and not is_list_of_phrases
 
 
 def _heads_figures(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -134,10 +139,10 @@ def name_columns(header: Sequence[str], columns: Sequence[pl.Series]) -> dict[st
             )
         named[name] = column
     if dropped:
-        note(f"dropped {dropped} empty column{'s' * (dropped > 1)} with no name")
+        note(f"dropped {counted(dropped, 'empty column')} with no name")
     if unnamed:
         note(
-            f"columns with no name were called {', '.join(unnamed[:5])}{', …' * (len(unnamed) > 5)}; "
+            f"columns with no name were called {listed(unnamed)}; "
             "if the header is further down, set `skip_lines`"
         )
     return named

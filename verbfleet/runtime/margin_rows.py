@@ -12,6 +12,7 @@ import polars as pl
 from verbfleet.runtime.cells import MISSING_MARKERS, first_present_cells
 from verbfleet.runtime.headers import is_figure
 from verbfleet.runtime.steps import StepFailure, note
+from verbfleet.runtime.vectors import first_row
 
 TextColumns = dict[str, pl.Series]
 
@@ -60,13 +61,14 @@ def _filled_row(columns: TextColumns, place: int) -> dict[str, str]:
 
 def drop_repeated_headers(columns: TextColumns) -> TextColumns:
     """Files that were joined end to end have one header each."""
-    repeats = None
+    if len(columns) < 2:
+        return columns
+    repeats = pl.Series([True])
     for name, column in columns.items():
-        same = column.eq_missing(name)
-        repeats = same if repeats is None else repeats & same
-        if not repeats.any():
+        if not (same := column == name).any():
             return columns
-    if repeats is None or len(columns) < 2:
+        repeats &= same.fill_null(False)
+    if not repeats.any():
         return columns
     note(f"skipped rows that repeat the header ({repeats.sum()} in all)")
     return {name: column.filter(~repeats) for name, column in columns.items()}
@@ -145,7 +147,6 @@ def _ends_in_sum(numbers: pl.Series, written: str) -> bool:
 
 
 def _note_inner_totals(labels: pl.Series) -> None:
-    found = labels.is_in([spell(word) for word in TOTAL_WORDS[:4] for spell in (str.title, str.upper)])
-    if found.any():
-        place = found.arg_true()[0]
-        note(f"row {place + 1} is labelled {labels[place]!r} and was kept as data")
+    for word in ("Total", "TOTAL", "Subtotal"):
+        if (found := labels == word).any():
+            note(f"row {first_row(found)} is labelled {word!r} and was kept as data")

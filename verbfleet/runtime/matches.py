@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 import polars as pl
 
 from verbfleet.runtime.cells import typed_records
+from verbfleet.runtime.columns import counted
+from verbfleet.runtime.csv_split import text_columns
 from verbfleet.runtime.records import Records, column_from_cells
 from verbfleet.runtime.steps import note
-
-MATCH_BATCH_ROWS = 20_000
 
 
 def unify_line_ends(text: str) -> str:
@@ -28,13 +27,9 @@ def match_records(pattern: re.Pattern[str], text: str, id_prefix: str) -> Record
 
 
 def _named_groups(pattern: re.Pattern[str], matches: Iterator[re.Match[str]]) -> Records:
-    columns = {name: pl.Series("", [], pl.String) for name in pattern.groupindex}
-    height = 0
-    while batch := [match.groups() for match in islice(matches, MATCH_BATCH_ROWS)]:
-        height += len(batch)
-        for name, number in pattern.groupindex.items():
-            columns[name].append(pl.Series("", [groups[number - 1] for groups in batch], pl.String))
-    return typed_records({name: texts.rechunk().str.strip_chars() for name, texts in columns.items()}, height)
+    groups = text_columns((match.groups() for match in matches), pattern.groups)
+    columns = {name: groups[number - 1].str.strip_chars() for name, number in pattern.groupindex.items()}
+    return typed_records(columns, len(groups[0]))
 
 
 def _whole_matches(matches: Iterator[re.Match[str]]) -> Records:
@@ -65,6 +60,6 @@ def _matches_noting_gaps(pattern: re.Pattern[str], text: str) -> Iterator[re.Mat
     if by_line:
         pass_over(len(text))
     if missed:
-        note(f"the pattern did not match {missed} line{'s' * (missed > 1)}, beginning with {example!r}")
+        note(f"the pattern did not match {counted(missed, 'line')}, beginning with {example!r}")
     elif not matched and text.strip():
         note("the pattern matched nothing")

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
 
 from verbfleet.runtime.cells import first_present_cells, is_missing_marker
 from verbfleet.runtime.steps import StepFailure, note
+from verbfleet.runtime.vectors import first_row
 
 THOUSANDS_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f\u2009", "'": "'\u2019", "none": ""}
 
@@ -49,9 +51,10 @@ def respell_numbers(
     texts_and_floats = [name for name in columns if typed[name].dtype != pl.Int64]
     suspects = [name for name in texts_and_floats if _may_hold_marks(columns[name], marks)]
     plain_floats = [name for name in suspects if typed[name].dtype == pl.Float64]
-    if suspects == plain_floats and "." in marks.decimals() and (marks.delimiter == "," or not guessing):
+    fitting = _fitting_columns(columns, [name for name in suspects if name not in plain_floats], marks)
+    if not fitting and "." in marks.decimals() and (marks.delimiter == "," or not guessing):
         return {}
-    fitting = {name: fits for name in suspects if (fits := _fitting_decimals(columns[name], marks))}
+    fitting |= _fitting_columns(columns, plain_floats, marks)
     if guessing:
         fitting = _without_codes(columns, fitting, marks)
     shown = {fits[0] for fits in fitting.values() if len(fits) == 1}
@@ -66,9 +69,7 @@ def respell_numbers(
             respelled[name] = plain
             if guessing:
                 before, after = texts.filter(changed)[0], plain.filter(changed)[0]
-                note(
-                    f"column {name!r}: read {before!r} as {after}; `decimal_mark` or `text_columns` overrule"
-                )
+                note(f"column {name!r}: read {before!r} as {after}; if that is wrong, set `decimal_mark`")
     return respelled
 
 
@@ -78,14 +79,16 @@ def _may_hold_marks(texts: pl.Series, marks: NumberMarks) -> bool:
     return any(all(re.fullmatch(marks.pattern(mark), cell) for cell in first) for mark in marks.decimals())
 
 
-def _fitting_decimals(texts: pl.Series, marks: NumberMarks) -> list[str]:
-    """The decimal marks under which every cell is a number or missing."""
-    fits = []
-    for decimal in marks.decimals():
-        is_number = texts.str.contains(marks.pattern(decimal))
-        if is_number.any() and is_missing_marker(texts.filter(~is_number)).all():
-            fits.append(decimal)
-    return fits
+def _fitting_columns(
+    columns: Mapping[str, pl.Series], names: list[str], marks: NumberMarks
+) -> dict[str, list[str]]:
+    """For each column, the decimal marks under which every cell is a number or missing, if there are any."""
+    fitting: dict[str, list[str]] = {}
+    for name, decimal in product(names, marks.decimals()):
+        is_number = columns[name].str.contains(marks.pattern(decimal))
+        if is_number.any() and is_missing_marker(columns[name].filter(~is_number)).all():
+            fitting.setdefault(name, []).append(decimal)
+    return fitting
 
 
 def _without_codes(
@@ -121,7 +124,7 @@ def _settle_decimal(name: str, texts: pl.Series, shown: set[str], marks: NumberM
         note(f"column {name!r}: {cell!r} could be {readings}; took the first, which `decimal_mark` overrules")
         return "."
     raise StepFailure(
-        f"column {name!r}, row {(texts == cell).arg_true()[0] + 1}: {cell!r} could be {readings}. "
+        f"column {name!r}, row {first_row(texts == cell)}: {cell!r} could be {readings}. "
         'Set `decimal_mark` to "." or ",", or list the column in `text_columns`'
     )
 

@@ -37,7 +37,11 @@ def read_xlsx_records(data: bytes, *, max_bytes: int, head: int | None) -> Recor
     if filled.height < body.height:
         note(f"skipped empty rows ({body.height - filled.height} in all)")
     cells = [_without_padding_of_dates(column) for column in filled[:head]]
-    records = read_table([name.removesuffix(" 00:00:00") for name in top[header_at]], cells, TableOptions())
+    records = read_table(
+        [name.removesuffix(" 00:00:00") for name in top[header_at]],
+        cells,
+        TableOptions(decimal_mark=".", thousands_mark="none"),
+    )
     return records._replace(columns={name: _as_booleans(c) for name, c in records.columns.items()})
 
 
