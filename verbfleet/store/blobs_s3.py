@@ -1,4 +1,4 @@
-"""Blobs in an S3 bucket. Credentials, region and endpoint come from the usual `AWS_` variables.
+"""Blobs in an S3 bucket. Credentials, region and endpoint are found as by the AWS command line.
 
 S3 can neither touch an object nor delete it on condition of its age, so two empty marks stand in. A
 toucher writes `used/<path>` and then looks for `doomed/<path>`; a collector writes `doomed/<path>` and
@@ -7,16 +7,17 @@ then looks at `used/<path>`. Whichever comes second sees the other.
 
 import io
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+from contextlib import contextmanager
 from typing import IO, Any, BinaryIO
 
-from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import S3Store
+# Not obstore: once a process has used it, its forked children hang, and a worker's pool is forked.
+import boto3  # type: ignore[import-untyped]
+from boto3.s3.transfer import TransferConfig  # type: ignore[import-untyped]
+from botocore.config import Config  # type: ignore[import-untyped]
+from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
 
 from verbfleet.errors import Unavailable
 from verbfleet.store.blobs_backend import Stored
@@ -25,31 +26,34 @@ PART_BYTES = 8 << 20
 ABANDONED_SECONDS = 300
 """A `doomed` mark this old was left by a collector that died."""
 
+_CLIENT = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 3})
+_UPLOAD = TransferConfig(
+    multipart_chunksize=PART_BYTES, max_concurrency=4, preferred_transfer_client="classic"
+)
+_ABSENT = ("404", "NoSuchKey")
+_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
+
 
 class Bucket:
     def __init__(self, url: str) -> None:
         self.location = url
-        self._stores: dict[int, S3Store] = {}
+        self._name, _, prefix = url.removeprefix("s3://").partition("/")
+        self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        self._clients: dict[int, Any] = {}
 
     @property
-    def store(self) -> S3Store:
+    def client(self) -> Any:
         """One for each process, since connections do not survive a fork."""
-        if os.getpid() not in self._stores:
-            self._stores[os.getpid()] = S3Store.from_url(
-                self.location,
-                client_options={
-                    "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("true", "1"),
-                    "connect_timeout": "3s",
-                    "read_timeout": "20s",
-                    "timeout": "1h",
-                },
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=15)},
-            )
-        return self._stores[os.getpid()]
+        if os.getpid() not in self._clients:
+            self._clients[os.getpid()] = boto3.Session().client("s3", config=_CLIENT)
+        return self._clients[os.getpid()]
+
+    def key(self, path: str) -> dict[str, str]:
+        return {"Bucket": self._name, "Key": self._prefix + path}
 
     def open(self, path: str) -> BinaryIO | None:
-        with self.faults(), suppress(FileNotFoundError):
-            return io.BufferedReader(_Download(self, iter(self.store.get(path).stream(1 << 20))))
+        with self.faults(expected=_ABSENT):
+            return io.BufferedReader(_Download(self, self.client.get_object(**self.key(path))["Body"]))
         return None
 
     @contextmanager
@@ -58,8 +62,8 @@ class Bucket:
             yield BucketDraft(self, file)
 
     def create(self, path: str, data: bytes) -> bool:
-        with self.faults(), suppress(AlreadyExistsError):
-            self.store.put(path, data, mode="create")
+        with self.faults(expected=_TAKEN):
+            self.client.put_object(**self.key(path), Body=data, IfNoneMatch="*")
             return True
         return False
 
@@ -67,7 +71,7 @@ class Bucket:
         if self._modified(path) is None:
             return False
         with self.faults():
-            self.store.put(f"used/{path}", b"")
+            self.client.put_object(**self.key(f"used/{path}"), Body=b"")
         deadline = time.monotonic() + 5
         while self._doomed(path):
             if time.monotonic() > deadline:
@@ -77,13 +81,15 @@ class Bucket:
 
     def list(self, folder: str) -> Iterator[Stored]:
         with self.faults():
-            for page in self.store.list(folder, chunk_size=1000):
-                for item in page:
-                    yield Stored(item["path"], item["size"], item["last_modified"].timestamp())
+            pages = self.client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{folder}/"):
+                for item in page.get("Contents", ()):
+                    path = item["Key"].removeprefix(self._prefix)
+                    yield Stored(path, item["Size"], item["LastModified"].timestamp())
 
     def delete(self, path: str) -> None:
-        with self.faults(), suppress(FileNotFoundError):
-            self.store.delete(path)
+        with self.faults(expected=_ABSENT):
+            self.client.delete_object(**self.key(path))
 
     def delete_unused(self, path: str, cutoff: float) -> bool:
         if not self.create(f"doomed/{path}", b""):
@@ -105,16 +111,18 @@ class Bucket:
         return (self._modified(f"doomed/{path}") or 0) > time.time() - ABANDONED_SECONDS
 
     def _modified(self, path: str) -> float | None:
-        with self.faults(), suppress(FileNotFoundError):
-            return self.store.head(path)["last_modified"].timestamp()
+        with self.faults(expected=_ABSENT):
+            return float(self.client.head_object(**self.key(path))["LastModified"].timestamp())
         return None
 
     @contextmanager
-    def faults(self) -> Iterator[None]:
+    def faults(self, expected: tuple[str, ...] = ()) -> Iterator[None]:
+        """An S3 error with one of the `expected` codes only ends the block."""
         try:
             yield
-        except (BaseError, OSError) as error:
-            raise Unavailable(f"the blob store {self.location} cannot be used: {_cause(error)}") from None
+        except (BotoCoreError, ClientError, OSError) as error:
+            if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in expected):
+                raise Unavailable(f"the blob store {self.location} cannot be used: {error}") from None
 
 
 class BucketDraft:
@@ -128,34 +136,30 @@ class BucketDraft:
 
     def publish(self, path: str, *, durable: bool) -> None:
         with self._bucket.faults():
-            small = self._file.tell() <= PART_BYTES
             self._file.seek(0)
-            source = self._file.read() if small else self._file
-            self._bucket.store.put(path, source, chunk_size=PART_BYTES, max_concurrency=4)
+            self._bucket.client.upload_fileobj(self._file, **self._bucket.key(path), Config=_UPLOAD)
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, bucket: Bucket, chunks: Iterator[Any]) -> None:
+    """A body whose faults are the store's."""
+
+    def __init__(self, bucket: Bucket, body: IO[bytes]) -> None:
         self._bucket = bucket
-        self._chunks = chunks
-        self._rest = memoryview(b"")
+        self._body = body
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if not self._rest:
-            with self._bucket.faults():
-                self._rest = memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count] = self._rest[:count]
-        self._rest = self._rest[count:]
-        return count
+        with self._bucket.faults():
+            chunk = self._body.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
 
+    def readall(self) -> bytes:
+        with self._bucket.faults():
+            return self._body.read()
 
-def _cause(error: Exception) -> str:
-    """obstore follows its one-line summary with a dump, at the bottom of which is the reason."""
-    text = str(error)
-    reasons = re.findall(r'<Code>(\w+)</Code>|message: "([^"]+)"', text)
-    summary = text.partition("\n")[0].partition("<?xml")[0].strip(": ")
-    return f"{summary} ({''.join(reasons[-1])})" if reasons else summary
+    def close(self) -> None:
+        self._body.close()
+        super().close()
