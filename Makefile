@@ -3,6 +3,9 @@ BIN := .venv/bin
 # The lock file constrains versions; pyproject.toml says what is installed.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
+# Tests start hundreds of Python processes, which must not each compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint pins docs chaos soak bench lock
 
 demo: .venv/.runtime
