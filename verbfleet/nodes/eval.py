@@ -188,3 +188,64 @@ def shrinkage_select(
         "promoted_challenger": int(promoted),
     }
     return {"selection": selection, "winner_metrics": winner_metrics}
+
+
+@node(
+    "eval.ranking_metrics",
+    inputs=LABELLED_INPUTS,
+    outputs=[
+        Port(
+            "eval_metrics",
+            "metrics",
+            "`sample_count`, `positive_count`, `roc_auc`, `average_precision`, "
+            "and `missing_count` if above zero.",
+        )
+    ],
+    params=LABELLED_PARAMS,
+    tests=[
+        SelfTest(
+            "counts a tie as half",
+            {
+                "rows": [
+                    {"p": 9, "label": 1},
+                    {"p": 5, "label": 1},
+                    {"p": 5, "label": 0},
+                    {"p": 1, "label": 0},
+                ]
+            },
+            {
+                "eval_metrics": {
+                    "sample_count": 4,
+                    "positive_count": 2,
+                    "roc_auc": 0.875,
+                    "average_precision": 0.833333,
+                }
+            },
+            {"score_field": "p"},
+        )
+    ],
+)
+def ranking_metrics(rows: Records, *, score_field: str, label_field: str) -> Outputs:
+    """Measure how well scores rank positives above negatives: ROC AUC and average precision.
+
+    `roc_auc` is the share of positive-negative pairs in the right order, a tie counting half.
+    `average_precision` is the precision at each distinct score, weighted by the recall gained there, with no
+    interpolation. A label of at least 1 is positive, and rows that miss the score or the label are skipped. A
+    figure that lacks a class it needs is 0.0, with a note.
+    """
+    scores, truths = scores_and_truths(rows, score_field, label_field)
+    positives, negatives = count_true(truths), count_true(~truths)
+    if not (positives and negatives):
+        note(f"There is no {'negative' if positives else 'positive'} label, so roc_auc is given as 0.0.")
+    by_score = pl.DataFrame({"score": scores, "truth": truths}).group_by("score")
+    levels = by_score.agg(pl.col("truth").sum(), pl.len()).sort("score", descending=True)
+    hits, sizes = levels["truth"].cast(pl.Int64), levels["len"].cast(pl.Int64)
+    hits_so_far = hits.cum_sum()
+    doubled_wins = int(((sizes - hits) * (hits_so_far * 2 - hits)).sum())
+    metrics = {
+        "sample_count": len(scores),
+        "positive_count": positives,
+        "roc_auc": share_of(doubled_wins, 2 * positives * negatives),
+        "average_precision": share_of(exact_sum(hits * (hits_so_far / sizes.cum_sum())), positives),
+    }
+    return {"eval_metrics": stats_with_missing(metrics, rows.height - len(scores))}

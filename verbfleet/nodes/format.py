@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from verbfleet.nodes.declare import SelfTest, node
+from verbfleet.runtime.columns import column_of, named_columns, slice_rows
 from verbfleet.runtime.markup import display_text, markdown_code, markdown_text, single_line
 from verbfleet.runtime.ports import Outputs
+from verbfleet.runtime.records import Records, records_to_rows
 from verbfleet.runtime.steps import note
 from verbfleet.schemas.contract import Param, Port
 
@@ -86,3 +88,42 @@ def markdown_row(cells: Iterable[Any]) -> str:
     return (
         "| " + " | ".join("" if cell is None else markdown_text(display_text(cell)) for cell in cells) + " |"
     )
+
+
+@node(
+    "format.table",
+    inputs=[Port("rows", "records", "The rows to show.")],
+    outputs=[
+        Port("table", "table", "The rows as a table, ready for `format.markdown_report`."),
+        Port("table_stats", "metrics", "`row_count`, which counts all the input's rows, and `column_count`."),
+    ],
+    params=[
+        Param("fields", "str_list", "The columns to show, in order; empty for all.", [], format="column"),
+        Param("max_rows", "int", "The most rows to take.", 1000, min_value=1, max_value=100_000),
+    ],
+    tests=[
+        SelfTest(
+            "orders the columns and gives every row each of them",
+            {"rows": [{"a": 1, "b": 2, "c": 3}, {"a": 4}]},
+            {
+                "table": {"columns": ["b", "a"], "rows": [{"b": 2, "a": 1}, {"b": None, "a": 4}]},
+                "table_stats": {"row_count": 2, "column_count": 2},
+            },
+            {"fields": ["b", "a"]},
+        )
+    ],
+)
+def records_table(rows: Records, *, fields: list[str], max_rows: int) -> Outputs:
+    """Turn records into a table, for a report.
+
+    Rows past `max_rows` are left out, with a note. An absent key becomes null.
+    """
+    if rows.height > max_rows:
+        note(f"The table holds the first {max_rows:,} of {rows.height:,} rows (max_rows).")
+    head = slice_rows(rows, 0, max_rows)
+    columns = named_columns((field, column_of(head, field)) for field in fields or head.columns)
+    table_rows = [
+        {name: row.get(name) for name in columns} for row in records_to_rows(Records(columns, head.height))
+    ]
+    stats = {"row_count": rows.height, "column_count": len(columns)}
+    return {"table": {"columns": list(columns), "rows": table_rows}, "table_stats": stats}

@@ -1,6 +1,7 @@
-"""Checking the shape of rows, and splitting them for an honest evaluation."""
+"""Checking the shape of rows and the value of a metric, and splitting rows for an honest evaluation."""
 
 import hashlib
+from typing import Any
 
 import polars as pl
 
@@ -9,20 +10,23 @@ from verbfleet.runtime.columns import (
     column_of,
     counted,
     describe_unknown,
+    is_absent,
     keep_rows,
     match_column,
     quoted,
     split_rows,
 )
-from verbfleet.runtime.ports import Outputs
-from verbfleet.runtime.records import JSON_CELLS, Records, column_parts
+from verbfleet.runtime.matching import COMPARISONS
+from verbfleet.runtime.ports import Outputs, metric_value
+from verbfleet.runtime.records import Records
 from verbfleet.runtime.rounding import share_of
-from verbfleet.runtime.steps import StepFailure, note
+from verbfleet.runtime.steps import GateFailure, StepFailure, note
 from verbfleet.runtime.vectors import count_true, first_row, map_distinct, or_else, repeated
 from verbfleet.runtime.views import as_keys
 from verbfleet.schemas.contract import Param, Port
 
 HOLDOUT_BUCKETS = 10_000
+COMPARISON_WORDS = {"gt": "above", "gte": "at least", "lt": "below", "lte": "at most", "eq": "equal to"}
 
 
 @node(
@@ -66,7 +70,7 @@ def schema_contract(rows: Records, *, required_fields: list[str], min_rows: int,
         faults, lacking = rows_lacking(rows, required_fields)
         valid, violations = keep_rows(rows, ~lacking), count_true(lacking)
     if faults and strict:
-        raise StepFailure(faults[0])
+        raise (GateFailure if rows.height < min_rows else StepFailure)(faults[0])
     if faults:
         note(f"Dropped {counted(rows.height - valid.height, 'row')}: {faults[0]}.")
     report = {"valid_rows": valid.height, "violation_count": violations, "passed": int(not violations)}
@@ -78,8 +82,7 @@ def rows_lacking(rows: Records, fields: list[str]) -> tuple[list[str], pl.Series
     for field in fields:
         if match_column(rows, field) is None:
             return [describe_unknown(field, rows.columns, "column")], repeated(True, rows.height)
-        column = column_of(rows, field)
-        if column.dtype == JSON_CELLS and (absent := column_parts(column)[0].is_null()).any():
+        if (absent := is_absent(column_of(rows, field))).any():
             where = f"{counted(count_true(absent), 'row')}, first from row {first_row(absent)}"
             faults.append(f"the required key {quoted(field)} is absent from {where}")
             lacking |= absent
@@ -148,3 +151,39 @@ def holdout_split(rows: Records, *, key_field: str, holdout_fraction: float, sal
         "holdout_ratio": share_of(holdout.height, rows.height),
     }
     return {"train_rows": train, "holdout_rows": holdout, "split_stats": stats}
+
+
+@node(
+    "validate.assert_metric",
+    inputs=[Port("metrics", "metrics", "The figures to check.")],
+    outputs=[Port("metrics", "metrics", "The same figures.")],
+    params=[
+        Param("metric_key", "str", "The figure to check.", required=True),
+        Param("op", "str", "How it must compare.", "gte", choices=tuple(COMPARISONS)),
+        Param("threshold", "float", "The number to compare with.", required=True),
+        Param("strict", "bool", "Fail the step, instead of leaving a note.", True),
+    ],
+    tests=[
+        SelfTest(
+            "passes on a metric that is just high enough",
+            {"metrics": {"f1": 0.8}},
+            {"metrics": {"f1": 0.8}},
+            {"metric_key": "f1", "threshold": 0.8},
+        )
+    ],
+)
+def assert_metric(
+    metrics: dict[str, Any], *, metric_key: str, op: str, threshold: float, strict: bool
+) -> Outputs:
+    """Block the run unless a metric meets a threshold.
+
+    `eq` means within 1e-9. A metric that is absent or null fails the step, `strict` or not. `missing_count`
+    is the exception: nodes leave it out when it is 0, and it is read so.
+    """
+    value = metric_value({"missing_count": 0, **metrics}, metric_key, "metrics")
+    if not COMPARISONS[op](value, threshold):
+        verdict = f"{quoted(metric_key)} is {value!r}, but must be {COMPARISON_WORDS[op]} {threshold!r}"
+        if strict:
+            raise GateFailure(verdict)
+        note(f"{verdict}.")
+    return {"metrics": metrics}

@@ -86,6 +86,15 @@ def each_column(rows: Records, change: Callable[[pl.Series], pl.Series], height:
     return Records({name: change(column) for name, column in rows.columns.items()}, height, rows.blurred)
 
 
+def slice_rows(rows: Records, start: int, length: int) -> Records:
+    height = max(0, min(length, rows.height - start))
+    return (
+        rows
+        if height == rows.height
+        else each_column(rows, lambda column: column.slice(start, height), height)
+    )
+
+
 def keep_rows(rows: Records, mask: pl.Series) -> Records:
     """The rows that the mask marks. A null marks none."""
     height = count_true(mask)
@@ -111,6 +120,10 @@ def take_rows(rows: Records, positions: pl.Series) -> Records:
         return column.gather(positions)
 
     return each_column(rows, take, len(positions))
+
+
+def is_absent(column: pl.Series) -> pl.Series:
+    return column_parts(column)[0].is_null() if column.dtype == JSON_CELLS else repeated(False, len(column))
 
 
 def is_null_or_absent(column: pl.Series) -> pl.Series:
@@ -151,3 +164,13 @@ def choose_cells(mask: pl.Series, chosen: pl.Series, other: pl.Series) -> pl.Ser
         return chosen
     chosen, other = in_one_type([chosen, other])
     return chosen.zip_with(mask, other)
+
+
+def named_columns(pairs: Iterable[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
+    """Columns by name, where a repeated name would lose one."""
+    columns: dict[str, pl.Series] = {}
+    for name, column in pairs:
+        if name in columns:
+            raise StepFailure(f"two columns of the result would be named {quoted(name)}")
+        columns[name] = column
+    return columns

@@ -1,5 +1,7 @@
 """Repeated keys, and finding the keys of one column in another. A null key equals nothing."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from verbfleet.runtime.vectors import repeated
@@ -32,3 +34,11 @@ def positions_in(keys: pl.Series, lookup: pl.Series) -> pl.Series:
     firsts = lookup.to_frame("key").with_row_index("position").lazy().unique("key", keep="first")
     found = keys.to_frame("key").lazy().join(firsts, on="key", how="left", maintain_order="left")
     return found.select("position").collect(engine="in-memory").to_series()
+
+
+def combined_keys(parts: Sequence[pl.Series]) -> pl.Series:
+    """One key for several columns; null if any part is. Lengths keep ("a", "bc") apart from ("ab", "c")."""
+    if len(parts) == 1:
+        return parts[0]
+    pieces = [piece for part in parts for piece in (part.str.len_bytes(), part)]
+    return pl.select(pl.concat_str(map(pl.lit, pieces), separator=":")).to_series()

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from verbfleet.runtime.steps import StepFailure
-from verbfleet.runtime.vectors import largest_magnitude
+from verbfleet.runtime.vectors import largest_magnitude, or_else
 
 LARGEST_SUMMAND = 1e290
 
@@ -55,3 +55,15 @@ def quantile_of(values: pl.Series, fraction: float) -> float:
 def median_of(values: pl.Series) -> float:
     middle = ranked_value(values, len(values) // 2)
     return middle if len(values) % 2 else (ranked_value(values, len(values) // 2 - 1) + middle) / 2
+
+
+def row_sums(columns: list[pl.Series]) -> pl.Series:
+    """Row by row, what `math.fsum` gives. Null where a cell is."""
+    if len(columns) <= 2:
+        return sum_of_layers(columns)
+    height = len(columns[0])
+    subtotals = []
+    for layer in exact_layers(pl.concat(columns)):
+        parts = [layer.slice(index * height, height) for index in range(len(columns))]
+        subtotals.append(sum(parts[1:], parts[0]))
+    return sum_of_layers([or_else(part, 0.0) for part in subtotals]).set(subtotals[0].is_null(), None)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from typing import Any
 
 import polars as pl
 
@@ -70,7 +71,7 @@ def as_keys(rows: Records, name: str) -> pl.Series:
             "To keep them apart, read it as text."
         )
     if column.dtype in (pl.String, JSON_CELLS):
-        note_markers(keys, name)
+        note_markers(keys, name, "a key like any other")
     return keys
 
 
@@ -90,17 +91,17 @@ def key_of_json(text: str) -> str | None:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else text_of_json(text)
 
 
-def note_markers(keys: pl.Series, name: str) -> None:
+def note_markers(keys: pl.Series, name: str, use: str) -> None:
     short = keys.filter(keys.str.len_bytes() <= LONGEST_MARKER)
     distinct = short.unique() if len(short) > 1000 else short
     markers = sorted({key for key in distinct if key.lower() in MISSING_MARKERS})
     if markers:
         count = int(short.is_in(markers).sum())
         note(
-            f"Key column {quoted(name)} holds {', '.join(map(quoted, markers))} in {counted(count, 'row')}. "
-            "That may mean a missing value, but was used as a key like any other."
+            f"Column {quoted(name)} holds {', '.join(map(quoted, markers))} in {counted(count, 'row')}. "
+            f"That may mean a missing value, but was taken as {use}."
         )
 
 
-def stats_with_missing(stats: dict[str, float], missing_count: int) -> dict[str, float]:
+def stats_with_missing(stats: dict[str, Any], missing_count: int) -> dict[str, Any]:
     return {**stats, "missing_count": missing_count} if missing_count else stats

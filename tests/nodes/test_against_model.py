@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+from tests.nodes.cases import generated_case, in_chunks
+from tests.nodes.model import MODELS, Fails
+from tests.support.node_calls import port_values, rendered, rendered_outputs, run_node, with_defaults
+from verbfleet.nodes.declare import builtin_nodes
+from verbfleet.runtime.records import COLUMN_TYPES, Records
+from verbfleet.runtime.steps import StepFailure
+from verbfleet.schemas.canonical import canonical
+
+SEEDS = int(os.environ.get("MODEL_SEEDS", "60"))
+
+
+@pytest.mark.parametrize("node_id", MODELS)
+def test_a_node_agrees_with_its_cell_by_cell_model(node_id):
+    compared = 0
+    for seed in range(SEEDS):
+        inputs, params = generated_case(node_id, seed)
+        values = port_values(node_id, inputs)
+        if seed % 2:
+            values = {port: in_chunks(rows) for port, rows in values.items()}
+        try:
+            expected = MODELS[node_id](**inputs, **with_defaults(node_id, params))
+        except Fails:
+            with pytest.raises(StepFailure):
+                run_node(node_id, values, params)
+            continue
+        outputs = run_node(node_id, values, params)
+        assert list(rendered_outputs(node_id, outputs).values()) == list(map(canonical, expected)), seed
+        for rows in (value for value in outputs.values() if isinstance(value, Records)):
+            assert all(len(c) == rows.height and c.dtype in COLUMN_TYPES for c in rows.columns.values()), seed
+        assert rendered_inputs(values) == {port: canonical(rows) for port, rows in inputs.items()}, seed
+        compared += 1
+    assert compared > SEEDS / 2
+
+
+def rendered_inputs(values):
+    """A node must leave its inputs as they were: other steps read the same columns."""
+    return {port: rendered(rows, "records") for port, rows in values.items()}
+
+
+@pytest.mark.parametrize("node_id", builtin_nodes())
+def test_a_node_passes_its_self_tests(node_id):
+    node = builtin_nodes()[node_id]
+    assert node.tests
+    assert [test.name for test in node.tests if not node.passes(test)] == []
