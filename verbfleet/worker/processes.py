@@ -1,0 +1,117 @@
+"""Starts services as child processes, keeps them running, and leaves none behind."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verbfleet.errors import Unavailable
+from verbfleet.worker.watchdog import stop_groups
+
+# -P keeps modules in the current folder from standing in for installed ones.
+PYTHON = (sys.executable, "-P", "-m")
+START_SECONDS = 180
+STEADY_SECONDS = 5
+"""A service that ends sooner than this after a restart is not started again."""
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    command: Sequence[str]
+    ready: Callable[[], bool]
+    env: Mapping[str, str] = field(repr=False)
+
+
+@dataclass
+class _Running:
+    service: Service
+    process: subprocess.Popen[bytes]
+    log: Path
+    log_start: int
+    restarted_at: float | None = None
+
+    def last_words(self) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(self.log_start, self.log.stat().st_size - 4000))
+            said = "\n".join(log.read().decode(errors="replace").strip().splitlines()[-8:])
+        return f"{self.service.name} ended with status {self.process.returncode}. From {self.log}:\n{said}"
+
+
+class Processes:
+    """Services start in stages, and stop in the opposite order."""
+
+    def __init__(self, logs: Path, patience_seconds: float) -> None:
+        self._logs = logs
+        self._stages: list[list[_Running]] = []
+        self._watchdog = subprocess.Popen(
+            [*PYTHON, "verbfleet.worker.watchdog", str(patience_seconds)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            bufsize=0,
+        )
+
+    def start(self, services: Sequence[Service]) -> None:
+        """Start one stage, and wait until all of it is ready."""
+        self._stages.append(stage := [])
+        for service in services:
+            stage.append(self._spawn(service))
+            self._tell_watchdog()
+        deadline = time.monotonic() + START_SECONDS
+        for running in stage:
+            while not running.service.ready():
+                if ended := next((each for each in stage if each.process.poll() is not None), None):
+                    raise Unavailable(ended.last_words())
+                if time.monotonic() > deadline:
+                    name = running.service.name
+                    raise Unavailable(f"{name} was not ready after {START_SECONDS} s; see {running.log}")
+                time.sleep(0.05)
+
+    def restart_ended(self) -> Iterator[str]:
+        """Start again whatever has ended, and name it."""
+        for stage in self._stages:
+            for place, running in enumerate(stage):
+                if running.process.poll() is None:
+                    continue
+                stop_groups([running.process.pid], 0)
+                if running.restarted_at and time.monotonic() < running.restarted_at + STEADY_SECONDS:
+                    raise Unavailable(running.last_words())
+                stage[place] = self._spawn(running.service)
+                stage[place].restarted_at = time.monotonic()
+                self._tell_watchdog()
+                yield running.service.name
+
+    def close(self) -> None:
+        """Have the watchdog stop everything, as it would if this process were killed."""
+        self._watchdog.communicate()
+        for running in (running for stage in self._stages for running in stage):
+            if self._watchdog.returncode:
+                stop_groups([running.process.pid], 0)
+            running.process.wait()
+
+    def _spawn(self, service: Service) -> _Running:
+        self._logs.mkdir(parents=True, exist_ok=True)
+        log = self._logs / f"{service.name}.log"
+        with log.open("ab") as output:
+            start = output.tell()
+            process = subprocess.Popen(
+                service.command,
+                env=service.env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        return _Running(service, process, log, start)
+
+    def _tell_watchdog(self) -> None:
+        assert self._watchdog.stdin is not None
+        stages = [[running.process.pid for running in stage] for stage in reversed(self._stages)]
+        with suppress(BrokenPipeError):
+            self._watchdog.stdin.write(f"{json.dumps(stages)}\n".encode())
