@@ -12,6 +12,8 @@ MISSING_MARKERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 INTEGER_PATTERN = r"^-?(?:0|[1-9][0-9]*)$"
 NUMBER_PATTERN = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+CODE_RANGES = (("+", ","), ("-00", "-0:"), ("00", "0:"))
+"""Where text that begins with a plus sign or a padding zero sorts."""
 
 
 def is_missing_marker(texts: pl.Series) -> pl.Series:
@@ -59,7 +61,7 @@ def _has_codes(texts: pl.Series, numbers: pl.Series) -> bool:
     Text sorts by its bytes, so comparisons find the first two several times faster than a regex.
     """
     low = texts.filter(texts < "0:")
-    if len(low) and ((low < "-") | (low >= "00") | ((low >= "-00") & (low < "-0:"))).any():
+    if len(low) and any(((low >= start) & (low < stop)).any() for start, stop in CODE_RANGES):
         return True
     if numbers.dtype == pl.Int64 or not (huge := numbers.abs() >= 2.0**63).any():
         return False

@@ -94,7 +94,9 @@ def _read_top(
     if width < 2:
         return _Reading(delimiter, rows, header_at, width, 0)
     named = max(row_span(table[0]), 2)
-    fits = [len(row) >= named and row_span(row) <= width for row in table[1:]] or [True]
+    fits = [len(row) >= named and row_span(row) <= width for row in table[1:]] or [
+        not any(map(row_span, cells[:header_at]))
+    ]
     return _Reading(delimiter, rows, header_at, width, sum(fits) / len(fits))
 
 

@@ -15,7 +15,7 @@ QUOTED_CELL = r'"((?:[^"]++|"")*+)"'
 POLARS_FROM_CHARS = 16_000
 """Starting Polars' reader costs more than splitting shorter text here."""
 SPLIT_BATCH_ROWS = 5_000
-MAX_TABLE_CELLS_PER_CHAR = 50
+MAX_TABLE_CELLS_PER_CHAR = 20
 """Short rows are padded, so a small file with a vast header could otherwise fill the memory."""
 
 
@@ -108,6 +108,8 @@ def _split_regular_text(
         end -= 1
     # A header of our own, or Polars would take text that begins with "x^" for a compressed file.
     body = "".join((delimiter.join(map(str, range(width))), "\n", text[start.offset : end], "\n"))
+    if width > MAX_TABLE_CELLS_PER_CHAR and body.count("\n") * width > MAX_TABLE_CELLS_PER_CHAR * len(body):
+        return None
     quoted = '"' in body
     if (quoted or "\r" in body) and not _follows_rfc_4180(body, delimiter):
         return None

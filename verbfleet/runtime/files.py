@@ -61,9 +61,9 @@ def _decode_file(data: bytes, file_format: str, port_type: str, max_bytes: int, 
         return read_delimited(_first_lines(text, head), TableOptions())
     if file_format == "csv":
         raise StepFailure(f"a {port_type} port takes a JSON file, not CSV")
-    is_one_line_object = file_format != "json" and re.fullmatch(r"\s*+\{[^\[\n]*+\s*", text) is not None
-    lines = file_format == "jsonl" or (port_type == "records" and is_one_line_object)
-    value = read_json(text, lines=lines, head=head if port_type in ("records", "series") else None)
+    value = read_json(
+        text, lines=file_format == "jsonl", head=head if port_type in ("records", "series") else None
+    )
     if port_type == "records":
         value = unwrap_rows(value)
     return from_json(value[:head] if port_type == "records" and isinstance(value, list) else value, port_type)

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from verbfleet.runtime.columns import listed
 from verbfleet.runtime.steps import StepFailure, note
 
 MAX_FILE_DEPTH = 64
+ROWS_KEYS = ("data", "items", "records", "results", "rows")
+"""An empty list under one of these means no rows; under another key it may be a cell."""
 
 
 def read_json(text: str, *, lines: bool, head: int | None) -> Any:
@@ -43,20 +46,21 @@ def read_json(text: str, *, lines: bool, head: int | None) -> Any:
 
 
 def unwrap_rows(value: Any) -> Any:
-    """The rows of an API's answer such as `{"count": 2, "data": [...]}`."""
+    """The rows of an answer such as `{"count": 2, "data": [...]}`, or the object itself."""
     if not isinstance(value, dict):
         return value
-    keys = [
-        key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)
-    ]
-    if len(keys) != 1:
-        found = f"lists under {', '.join(map(repr, keys[:5]))}" if keys else "no such list"
+    lists = {key: item for key, item in value.items() if isinstance(item, list)}
+    keys = [key for key, item in lists.items() if (isinstance(item[0], dict) if item else key in ROWS_KEYS)]
+    if len(keys) == 1:
+        note(f"took the rows from the list under {keys[0]!r}")
+        return lists[keys[0]]
+    if keys or all(isinstance(item, dict | list) for item in value.values()):
         raise StepFailure(
-            f"a records port takes a list of objects, but the file is one object with {found}; "
-            "save the list alone, or name the file .jsonl if the object is its only row"
+            "a records port takes a list of objects, but the file is one object with the keys "
+            f"{listed(keys or value)}; save the rows as a list, an object each"
         )
-    note(f"took the rows from the list under {keys[0]!r}")
-    return value[keys[0]]
+    note("the file is one object; read it as one row")
+    return [value]
 
 
 def require_shallow(value: Any) -> None:

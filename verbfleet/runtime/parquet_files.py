@@ -39,7 +39,11 @@ def _parquet_frame(data: bytes, max_bytes: int, head: int | None) -> pl.DataFram
         raise too_large
     batches, size = [pl.DataFrame(schema=schema)], 0.0
     for batch in scan.collect_batches(chunk_size=PARQUET_BATCH_ROWS):
-        size += batch.estimated_size()
+        # Repeats of a text share their memory here, but not once they are written out.
+        texts = sum(
+            column.str.len_bytes().cast(pl.Int64).sum() for column in batch if column.dtype == pl.String
+        )
+        size += max(batch.estimated_size(), float(texts))
         if size > max_bytes:
             raise too_large
         batches.append(batch)

@@ -98,7 +98,9 @@ def _with_every_digit(texts: pl.Series, numbers: pl.Series) -> pl.Series:
     """As text, the reader gives a number with nine decimals, whether it has more or fewer."""
     spelled = texts.cast(pl.Float64, strict=False)
     inexact = spelled.is_finite() & ((spelled != numbers) | texts.str.contains(r"\.[0-9]{7,9}$"))
-    return numbers.cast(pl.String).zip_with(inexact.fill_null(False), texts).str.strip_chars()
+    # Written out in full, a number past 64 bits would be taken for a code.
+    huge = (numbers.abs() >= 2.0**63) & (numbers.cast(pl.Int128, strict=False).cast(pl.String) == texts)
+    return numbers.cast(pl.String).zip_with((inexact | huge).fill_null(False), texts).str.strip_chars()
 
 
 def _without_padding_of_dates(texts: pl.Series) -> pl.Series:
