@@ -9,7 +9,7 @@ from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.rounding import r6, rounded
 from verbfleet.runtime.sums import exact_sum, median_of, quantile_of
-from verbfleet.runtime.vectors import count_true, present, repeated
+from verbfleet.runtime.vectors import count_true, presence, present, repeated
 from verbfleet.runtime.views import as_keys, as_numbers
 from verbfleet.schemas.contract import Param, Port
 
@@ -133,7 +133,7 @@ def winsorize_outliers(rows: Records, *, field: str, lower_q: float, upper_q: fl
     values = present(numbers)
     lower, upper = (r6(quantile_of(values, q)) if len(values) else 0.0 for q in (lower_q, upper_q))
     numbers = rounded(numbers)
-    clamped = choose_cells(numbers.is_not_null(), numbers.clip(lower, upper), column_of(rows, field))
+    clamped = choose_cells(presence(numbers), numbers.clip(lower, upper), column_of(rows, field))
     stats = {
         "clamped_count": count_true((numbers < lower) | (numbers > upper)),
         "lower_bound": lower,

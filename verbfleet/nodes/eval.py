@@ -11,7 +11,7 @@ from verbfleet.runtime.records import Records
 from verbfleet.runtime.rounding import r6, require_finite, share_of
 from verbfleet.runtime.steps import note
 from verbfleet.runtime.sums import exact_sum
-from verbfleet.runtime.vectors import count_true
+from verbfleet.runtime.vectors import count_true, presence
 from verbfleet.runtime.views import as_numbers, stats_with_missing
 from verbfleet.schemas.contract import Param, Port
 
@@ -27,7 +27,7 @@ LABELLED_PARAMS = [
 def scores_and_truths(rows: Records, score_field: str, label_field: str) -> tuple[pl.Series, pl.Series]:
     """Of the rows that have both: the score, and whether the label is positive."""
     scores, labels = as_numbers(rows, score_field), as_numbers(rows, label_field)
-    both = scores.is_not_null() & labels.is_not_null()
+    both = presence(scores) & presence(labels)
     labels = labels.filter(both)
     if odd := count_true((labels != 0.0) & (labels != 1.0)):
         note(f"{quoted(label_field)} is neither 0 nor 1 in {counted(odd, 'row')}. 1 or more is positive.")

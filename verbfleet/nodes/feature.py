@@ -11,7 +11,15 @@ from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.rounding import FLOAT_EPSILON, r6, require_finite, rounded, rounded_estimates
 from verbfleet.runtime.steps import StepFailure, note
-from verbfleet.runtime.vectors import count_true, first_row, largest_magnitude, patched, present, repeated
+from verbfleet.runtime.vectors import (
+    count_true,
+    first_row,
+    largest_magnitude,
+    patched,
+    presence,
+    present,
+    repeated,
+)
 from verbfleet.runtime.views import as_numbers
 from verbfleet.schemas.contract import Param, Port
 
@@ -79,7 +87,7 @@ def ratio_column(
     `null_if_zero` to get null there instead.
     """
     dividends, divisors = as_numbers(rows, numerator), as_numbers(rows, denominator)
-    zero = (divisors <= epsilon) & (divisors >= -epsilon) & dividends.is_not_null()
+    zero = (divisors <= epsilon) & (divisors >= -epsilon) & presence(dividends)
     if zero.any():
         divisors = divisors.set(zero, None if null_if_zero else epsilon)
         if not null_if_zero:
@@ -142,9 +150,7 @@ def rolling_zscore(rows: Records, *, field: str, output_field: str, window: int)
     for start in range(0, len(values) - window + 1, ZSCORES_PER_BLOCK):
         scores.append(full_window_zscores(values.slice(start, ZSCORES_PER_BLOCK + window - 1), window))
     scores = scores.rechunk()
-    column = (
-        numbers.clone().scatter(numbers.is_not_null().arg_true(), scores) if numbers.has_nulls() else scores
-    )
+    column = numbers.clone().scatter(presence(numbers).arg_true(), scores) if numbers.has_nulls() else scores
     return {"rows": with_column(rows, output_field, column), "zscores": scores}
 
 

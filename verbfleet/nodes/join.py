@@ -22,7 +22,7 @@ from verbfleet.runtime.keys import combined_keys, positions_in
 from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.steps import StepFailure, note
-from verbfleet.runtime.vectors import count_true, nulls, present, repeated
+from verbfleet.runtime.vectors import count_true, nulls, presence, present, repeated
 from verbfleet.runtime.views import as_keys
 from verbfleet.schemas.contract import Param, Port
 
@@ -76,7 +76,7 @@ def keyed_enrich(
     positions = positions_in(as_keys(left_rows, key_field), as_keys(right_rows, key_field))
     stats = {"left_count": left_rows.height, "matched_count": left_rows.height - positions.null_count()}
     if how == "inner":
-        left_rows, positions = keep_rows(left_rows, positions.is_not_null()), present(positions)
+        left_rows, positions = keep_rows(left_rows, presence(positions)), present(positions)
     added = take_rows(columns_to_add(right_rows, [key_field], right_prefix), positions)
     columns = dict(left_rows.columns)
     for name, column in added.columns.items():

@@ -1,17 +1,21 @@
 """The canonical JSON of a port's value, in parts of bounded size."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import polars as pl
 
+from verbfleet.runtime.columns import slice_rows
 from verbfleet.runtime.ports import to_json
 from verbfleet.runtime.records import JSON_CELLS, Records, json_text
-from verbfleet.runtime.spelling import NEEDS_JSON_ESCAPE, is_spelled_with_exponent, json_texts
+from verbfleet.runtime.spelling import is_spelled_with_exponent, json_texts, needs_json_escapes
+from verbfleet.runtime.vectors import FEW_ROWS
 
-ROWS_PER_PART = 50_000
-FEW_ROWS = 100
-"""Up to here Python's encoder is done before Polars has planned its first expression."""
+MOST_ROWS_PER_PART = 50_000
+CELLS_PER_PART = 120_000
+"""Parts of a megabyte or two reuse the memory of the last; fresh pages for larger ones cost a third more."""
 
 
 def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:
@@ -27,17 +31,34 @@ def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:
     if height <= FEW_ROWS:
         yield height, json_text(to_json(value, port_type)).encode()
         return
-    for start in range(0, height, ROWS_PER_PART):
-        length = min(ROWS_PER_PART, height - start)
-        if port_type == "series":
-            yield length, json_array(json_texts(value.slice(start, length)))
-        else:
-            columns = {name: column.slice(start, length) for name, column in value.columns.items()}
-            yield length, json_array(json_objects(Records(columns, length)))
+    width = len(value.columns) if port_type == "records" else 1
+    step = max(FEW_ROWS, min(MOST_ROWS_PER_PART, CELLS_PER_PART // max(width, 1)))
+
+    def render(start: int) -> tuple[int, bytes]:
+        is_series = port_type == "series"
+        items = (
+            json_texts(value.slice(start, step))
+            if is_series
+            else json_objects(slice_rows(value, start, step))
+        )
+        return len(items), b"[%b]" % items.str.join(",").cast(pl.Binary).item()
+
+    yield from computed_ahead(render, range(0, height, step))
 
 
-def json_array(items: pl.Series) -> bytes:
-    return b"[%b]" % items.str.join(",").cast(pl.Binary).item()
+def computed_ahead(compute: Callable[[int], tuple[int, bytes]], starts: range) -> Iterator[tuple[int, bytes]]:
+    """Like `map`, on as many threads as Polars may use, which spells a column on only one."""
+    threads = min(pl.thread_pool_size(), len(starts))
+    if threads == 1:
+        yield from map(compute, starts)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[tuple[int, bytes]]] = deque()
+        for start in starts:
+            pending.append(pool.submit(compute, start))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def json_objects(rows: Records) -> pl.Series:
@@ -60,7 +81,7 @@ def json_objects(rows: Records) -> pl.Series:
 def formattable(column: pl.Series) -> tuple[str, pl.Series]:
     """A placeholder and the values that `pl.format` turns into the column's JSON, with few copies."""
     if not column.has_nulls():
-        if column.dtype == pl.String and not column.str.contains(NEEDS_JSON_ESCAPE).any():
+        if column.dtype == pl.String and not needs_json_escapes(column):
             return '"{}"', column
         if column.dtype == pl.Int64 or (
             column.dtype == pl.Float64 and not is_spelled_with_exponent(column).any()

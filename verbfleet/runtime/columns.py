@@ -17,7 +17,7 @@ from verbfleet.runtime.records import (
 )
 from verbfleet.runtime.spelling import json_texts
 from verbfleet.runtime.steps import StepFailure
-from verbfleet.runtime.vectors import count_true, largest_magnitude, nulls, or_else, repeated
+from verbfleet.runtime.vectors import count_true, largest_magnitude, nulls, or_else, presence, repeated
 
 MOST_NAMES_LISTED = 30
 LONGEST_QUOTATION = 60
@@ -97,8 +97,15 @@ def slice_rows(rows: Records, start: int, length: int) -> Records:
 
 def keep_rows(rows: Records, mask: pl.Series) -> Records:
     """The rows that the mask marks. A null marks none."""
+
+    def keep(column: pl.Series) -> pl.Series:
+        if column.dtype == MIXED_NUMBERS:
+            # Ten times faster than filtering the struct.
+            return mixed_column(*(part.filter(mask) for part in column_parts(column)))
+        return column.filter(mask)
+
     height = count_true(mask)
-    return rows if height == rows.height else each_column(rows, lambda column: column.filter(mask), height)
+    return rows if height == rows.height else each_column(rows, keep, height)
 
 
 def split_rows(rows: Records, mask: pl.Series) -> tuple[Records, Records]:
@@ -152,7 +159,7 @@ def fits_mixed_numbers(column: pl.Series) -> bool:
 def as_mixed_numbers(column: pl.Series) -> pl.Series:
     if column.dtype == MIXED_NUMBERS:
         return column
-    whole = column.is_not_null() if column.dtype == pl.Int64 else repeated(False, len(column))
+    whole = presence(column) if column.dtype == pl.Int64 else repeated(False, len(column))
     return mixed_column(column.cast(pl.Float64), whole)
 
 

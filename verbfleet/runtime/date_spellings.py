@@ -92,7 +92,7 @@ def proved_order(texts: pl.Series, name: str) -> str:
     if len(proofs) == 2:
         raise StepFailure(
             f"column {quoted(name)} mixes day-first dates ({where(proofs['day_first'])}) with "
-            f"month-first ones ({where(proofs['month_first'])}); correct the data, or set layout and null_if_invalid"
+            f"month-first ones ({where(proofs['month_first'])}); correct the cells of one kind"
         )
     if undecided and not proofs:
         # Later rows could settle it, so a check of the file's head must not take this as final.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from verbfleet.runtime.vectors import repeated
+from verbfleet.runtime.vectors import FEW_ROWS, repeated
 
 MANY_KEYS = 20_000
 
@@ -31,6 +31,9 @@ def repeats_among(keys: pl.Series, keep: str) -> pl.Series:
 
 def positions_in(keys: pl.Series, lookup: pl.Series) -> pl.Series:
     """For each key, the position of its first occurrence in the lookup, or null."""
+    if len(keys) + len(lookup) <= FEW_ROWS:
+        places = {key: place for place, key in reversed(list(enumerate(lookup.to_list()))) if key is not None}
+        return pl.Series([places.get(key) for key in keys.to_list()], dtype=pl.get_index_type())
     firsts = lookup.to_frame("key").with_row_index("position").lazy().unique("key", keep="first")
     found = keys.to_frame("key").lazy().join(firsts, on="key", how="left", maintain_order="left")
     return found.select("position").collect(engine="in-memory").to_series()

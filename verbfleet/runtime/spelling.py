@@ -7,7 +7,11 @@ import polars as pl
 from verbfleet.runtime.records import JSON_CELLS, MIXED_NUMBERS, column_parts, json_text
 from verbfleet.runtime.vectors import map_distinct, or_else
 
-NEEDS_JSON_ESCAPE = r'["\\\x00-\x1f]'
+CHARACTER_ESCAPES = {char: json_text(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
+
+
+def needs_json_escapes(texts: pl.Series) -> bool:
+    return texts.str.contains_any(list(CHARACTER_ESCAPES)).any()
 
 
 def is_spelled_with_exponent(floats: pl.Series) -> pl.Series:
@@ -52,10 +56,6 @@ def json_texts(column: pl.Series) -> pl.Series:
         return column_parts(column)[0]
     if column.dtype != pl.String:
         return or_else(as_text(column), "null")
-    if column.str.contains(NEEDS_JSON_ESCAPE).any():
-        return column.to_frame("text").select(ESCAPED_TEXT).to_series()
+    if needs_json_escapes(column):
+        column = column.str.replace_many(CHARACTER_ESCAPES)
     return or_else('"' + column + '"', "null")
-
-
-CHARACTER_ESCAPES = {char: json_text(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
-ESCAPED_TEXT = ('"' + pl.col("text").str.replace_many(CHARACTER_ESCAPES) + '"').fill_null("null")

@@ -5,15 +5,25 @@ These helpers keep to the methods that go straight to a kernel.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
 from verbfleet.runtime.records import NATIVE_TYPES
 
+FEW_ROWS = 100
+"""Up to here a loop in Python is done before Polars has planned its first expression."""
+
 
 def repeated(value: bool | int | float | str, length: int) -> pl.Series:
-    return pl.Series("", [value], NATIVE_TYPES[type(value)]).new_from_index(0, length)
+    return single_cell(value).new_from_index(0, length)
+
+
+@lru_cache(maxsize=32, typed=True)
+def single_cell(value: bool | int | float | str) -> pl.Series:
+    # The cache takes -0.0 for 0.0, so the sign is dropped rather than left to whichever came first.
+    return pl.Series("", [value + 0.0 if isinstance(value, float) else value], NATIVE_TYPES[type(value)])
 
 
 def nulls(dtype: pl.DataType | type[pl.DataType], length: int) -> pl.Series:
@@ -26,6 +36,10 @@ def or_else(values: pl.Series, fallback: bool | int | float | str) -> pl.Series:
 
 def present(values: pl.Series) -> pl.Series:
     return values.drop_nulls() if values.null_count() else values
+
+
+def presence(values: pl.Series) -> pl.Series:
+    return values.is_not_null() if values.null_count() else repeated(True, len(values))
 
 
 def count_true(mask: pl.Series) -> int:

@@ -12,7 +12,7 @@ from verbfleet.runtime.columns import column_of, counted, find_column, quoted
 from verbfleet.runtime.records import JSON_CELLS, MIXED_NUMBERS, Records, column_parts
 from verbfleet.runtime.spelling import as_text, float_texts, text_of_json
 from verbfleet.runtime.steps import StepFailure, note
-from verbfleet.runtime.vectors import first_row, map_distinct, patched
+from verbfleet.runtime.vectors import FEW_ROWS, count_true, first_row, map_distinct, patched
 
 SPELLED_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 LONGEST_MARKER = max(map(len, MISSING_MARKERS))
@@ -92,11 +92,11 @@ def key_of_json(text: str) -> str | None:
 
 
 def note_markers(keys: pl.Series, name: str, use: str) -> None:
-    short = keys.filter(keys.str.len_bytes() <= LONGEST_MARKER)
-    distinct = short.unique() if len(short) > 1000 else short
-    markers = sorted({key for key in distinct if key.lower() in MISSING_MARKERS})
-    if markers:
-        count = int(short.is_in(markers).sum())
+    short = keys if len(keys) <= FEW_ROWS else keys.filter(keys.str.len_bytes() <= LONGEST_MARKER).unique()
+    if markers := sorted(
+        {key for key in short.to_list() if key is not None and key.lower() in MISSING_MARKERS}
+    ):
+        count = count_true(keys.is_in(markers))
         note(
             f"Column {quoted(name)} holds {', '.join(map(quoted, markers))} in {counted(count, 'row')}. "
             f"That may mean a missing value, but was taken as {use}."
