@@ -20,6 +20,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m scripts.pins --check
+	$(BIN)/python -m scripts.reference --check
 
 pins: .venv/.runtime
 	$(BIN)/python -m scripts.pins

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import zip_longest
 from typing import Any
 
 from rich.markdown import Markdown
@@ -129,28 +129,29 @@ def _show_compilation(job: Job, product: JsonObject) -> None:
 
 
 def _show_comparison(job: Job, product: JsonObject) -> None:
-    def brief(value: Any) -> str:
-        return clip(json.dumps(value, ensure_ascii=False), 60)
-
-    def change(found: JsonObject) -> list[Any]:
-        name = f"{found['output']} {found['metric']}" if "metric" in found else found["output"]
-        before, after = found["baseline"], found["variant"]
-        if first := found.get("first_difference"):
-            name, before, after = f"{name} (from row {first['row']})", first["baseline"], first["variant"]
-        elif isinstance(before, str) and isinstance(after, str):
-            alike = takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
-            start = max(sum(1 for _ in alike) - 20, 0)
-            before, after = (("…" if start else "") + text[start:] for text in (before, after))
-        return [name, brief(before), brief(after), ", ".join(found["caused_by"])]
-
-    out.print(table(["changed step", "how"], ([c["step_id"], c["change"]] for c in product["changed_steps"])))
-    out.print()
+    for step in product["changed_steps"]:
+        say(plain(f"step {step['step_id']}", "bold"), step["change"])
     metrics = job.details["changed_metrics"]
     outputs = [o for o in job.details["changed_outputs"] if o["output"] not in {m["output"] for m in metrics}]
-    if metrics or outputs:
-        out.print(table(["changed", "baseline", "variant", "because of"], map(change, [*metrics, *outputs])))
-        out.print()
-    say(product["finding"])
+    for change in [*metrics, *outputs]:
+        where, before, after = _point_of_change(change)
+        say(plain(change["output"], "bold"), plain(f"because of {', '.join(change['caused_by'])}", "dim"))
+        say(f"  {where}", plain(before, "red"), "→", plain(after, "green"))
+    say(f"\n{product['finding']}")
+
+
+def _point_of_change(change: JsonObject) -> tuple[str, str, str]:
+    where, before, after = change.get("metric", "value"), change["baseline"], change["variant"]
+    if first := change.get("first_difference"):
+        where, before, after = f"first at row {first['row']}", first["baseline"], first["variant"]
+    elif isinstance(before, str) and isinstance(after, str):
+        words = zip_longest(before.split(), after.split())
+        where, (before, after) = (
+            "first at",
+            next((pair for pair in words if pair[0] != pair[1]), (before, after)),
+        )
+    old, new = (clip(json.dumps(value, ensure_ascii=False), 100) for value in (before, after))
+    return f"{where}:", old, new
 
 
 def _show_verification(job: Job, product: JsonObject) -> None:

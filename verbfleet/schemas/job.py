@@ -113,16 +113,23 @@ class Findings(Report):
     result: JsonObject | None = None
     """The verb's product."""
     result_pin: str | None = None
+    """The pin under which the product is stored."""
     receipt: Receipt | None = None
+    """A run's digests, engine, nodes, executed and reused steps, proof and sandbox level."""
     outputs: dict[str, dict[str, Any]] | None = None
     """Terminal outputs by step and port: the smallest, up to 256 KiB in all."""
     outputs_omitted: list[str] = Field(default_factory=list)
     """The `step.port` names that did not fit in `outputs`."""
     steps: list[StepReport] = Field(default_factory=list)
+    """Each step as `run`, `reused`, `failed` or `not_run`, with its time and row counts."""
     checks: dict[str, CheckResult] = Field(default_factory=dict)
+    """Each acceptance check as `pass`, `fail` or `not_run`. Only `fail` blocks."""
     warnings: list[JobWarning] = Field(default_factory=list)
+    """What was assumed or deserves a look, each `{code, step_id, message}`."""
     next: list[FollowUp] = Field(default_factory=list)
+    """Suggested follow-ups, each `{verb, request, reason}`."""
     error: JobError | None = None
+    """Why it was blocked, failed or was cancelled: `{code, message, diagnostics}`."""
     details: JsonObject = Field(default_factory=dict)
     """What the verb has to say beyond its product's template."""
     verification: str | None = None
@@ -135,19 +142,33 @@ class Job(Findings):
     """One request to one verb, and what became of it."""
 
     id: str
+    """Also the Celery task's id."""
     verb: str
+    """The verb's name."""
     scope: str
+    """The scope that the job, its nouns, blobs and cache keys belong to."""
     parent_id: str | None = None
+    """The batch or tuning that started it."""
     actor: str | None = None
+    """Who sent it, if they said."""
     queue: str = DEFAULT_QUEUE
+    """The queue that it was sent to."""
     state: State
+    """`queued`, `running`, `waiting`, `done`, `failed` (the fleet could not do it) or `cancelled`."""
     question: Question | None = None
+    """While it waits for an answer: the prompt, its context, the answer's schema, the last diagnostics."""
     progress: Progress | None = None
+    """During long work, `{done, total, label}`."""
     worker: str | None = None
+    """The worker that last held it."""
     attempt: int = 0
+    """Rises each time the job changes hands, so it is no count of crashes."""
     created_at: datetime
+    """When it was accepted."""
     started_at: datetime | None = None
+    """When a worker took it."""
     finished_at: datetime | None = None
+    """When it ended."""
 
     @property
     def ended(self) -> bool:
