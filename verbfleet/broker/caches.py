@@ -67,6 +67,12 @@ class SpillingCache:
     def unlock(self, key: str, holder: str) -> None:
         self._attempt(lambda: self._index.unlock(key, holder), None)
 
+    def probe(self) -> str:
+        """Show that the index takes a write, and say where it is."""
+        self._index.lock("probe", "probe")
+        self._index.unlock("probe", "probe")
+        return self._index.location
+
     def stats(self) -> CacheStats:
         sizes = self._index.sizes().values()
         spilled = sum(size for size in sizes if size > INLINE_BYTES)

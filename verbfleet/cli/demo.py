@@ -50,7 +50,11 @@ def run_demo() -> None:
 
 def _show_variant(client: Client) -> None:
     out.rule(plain(f"A variant of {BASELINE} on {SECOND}", "bold"), align="left")
-    say(f"Changed in {CHANGED_STEP}:", ", ".join(f"{name} = {value!r}" for name, value in CHANGE.items()), "\n")
+    say(
+        f"Changed in {CHANGED_STEP}:",
+        ", ".join(f"{name} = {value!r}" for name, value in CHANGE.items()),
+        "\n",
+    )
     bundle = bundled_recipes()[BASELINE]
     recipe = Recipe.read(bundle["recipe"])
     step = next(step for step in recipe.steps if step.step_id == CHANGED_STEP)

@@ -127,12 +127,8 @@ class Blobs:
     def _set_aside(self, scope: str, pin: str) -> NotFound:
         """Move a damaged blob out of the way, or storing its content again would never mend it."""
         path = _path(scope, pin)
-        if file := self.backend.open(path):
-            with file, self.backend.draft() as draft:
-                while chunk := file.read(CHUNK_BYTES):
-                    draft.write(chunk)
-                draft.publish(f"damaged/{path}", durable=True)
-            self.backend.delete(path)
+        copy_file(self.backend, path, self.backend, f"damaged/{path}")
+        self.backend.delete(path)
         return NotFound(
             f"the stored blob {pin} does not match its digest; send the file again, or restore a backup",
             code="blob_damaged",
@@ -151,6 +147,15 @@ def open_blobs(settings: Settings) -> Blobs:
     except ModuleNotFoundError:
         raise Misconfigured("blobs on S3 need an extra: pip install 'verbfleet[s3]'") from None
     return Blobs(Bucket(url))
+
+
+def copy_file(source: Backend, path: str, target: Backend, new_path: str) -> None:
+    """Copy a file as it is stored, if it is still there."""
+    if file := source.open(path):
+        with file, target.draft() as draft:
+            while chunk := file.read(CHUNK_BYTES):
+                draft.write(chunk)
+            draft.publish(new_path, durable=True)
 
 
 def _path(scope: str, pin: str) -> str:

@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from typing import IO, Any, BinaryIO
 
 # Not obstore: once a process has used it, its forked children hang, and a worker's pool is forked.
-import boto3  # type: ignore[import-untyped]
-from boto3.s3.transfer import TransferConfig  # type: ignore[import-untyped]
-from botocore.config import Config  # type: ignore[import-untyped]
-from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
 
 from verbfleet.errors import Unavailable
 from verbfleet.store.blobs_backend import Stored

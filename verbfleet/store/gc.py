@@ -10,25 +10,27 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Table, column, delete, func, inspect, select, table, tuple_
+from sqlalchemy import Table, column, delete, func, inspect, select, table
 
 from verbfleet.store.blobs import Blobs
 from verbfleet.store.blobs_folder import DRAFTS
 from verbfleet.store.database import NOW, Database, Row
 from verbfleet.store.jobs import IS_OPEN
 from verbfleet.store.nouns import FRESH_SECONDS
+from verbfleet.store.scan import BATCH, pages
 from verbfleet.store.tables.jobs import jobs
 from verbfleet.store.tables.nouns import nouns
 from verbfleet.store.tables.receipts import receipts
 
-BATCH = 200
 DRAFT_SECONDS = 3600
 """A half-written file that has not grown for this long belongs to a process that died."""
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BULKY = (jobs.name, nouns.name, receipts.name)
+_RUNNING_SINCE = select(func.min(jobs.c.started_at)).where(jobs.c.state == "running").scalar_subquery()
 
 Name = tuple[str, str]
 """A scope and a pin."""
@@ -63,14 +65,11 @@ def remove_old(database: Database, blobs: Blobs, older_than: float, grace: float
     return sweep.run()
 
 
-_RUNNING_SINCE = select(func.min(jobs.c.started_at)).where(jobs.c.state == "running").scalar_subquery()
-
-
 def _remove_jobs(database: Database, cutoff: float) -> int:
     """A job goes together with everything below it, or not at all."""
     named = {cell for row in _other_rows(database) for cell in row if isinstance(cell, str)}
     # An open job may look up the job behind a product that it was given.
-    in_use = {pin for row in _pages(database, jobs, IS_OPEN) for pin in _pins(row)}
+    in_use = {pin for row in _rows(database, jobs, IS_OPEN) for pin in _pins(row)}
     # Until a job's result is published, `due_at` is set.
     over = (jobs.c.finished_at < cutoff) & jobs.c.due_at.is_(None)
     columns = (jobs.c.id, jobs.c.parent_id, jobs.c.result_pin, over.label("over"), jobs.c.seq)
@@ -88,7 +87,9 @@ def _remove_jobs(database: Database, cutoff: float) -> int:
                 head_of[job.id] = head_of.get(job.parent_id, job.id)
                 if not job.over or job.id in named or job.result_pin in in_use:
                     kept.add(head_of[job.id])
-            below = (select(*columns).where(jobs.c.parent_id.in_(ids)) for ids in _batches([j.id for j in level]))
+            below = (
+                select(*columns).where(jobs.c.parent_id.in_(ids)) for ids in _batches([j.id for j in level])
+            )
             level = [job for query in below for job in database.run(query)]
         with database.transaction() as connection:
             for ids in _batches([job_id for job_id, head in head_of.items() if head not in kept]):
@@ -112,14 +113,14 @@ class _Sweep:
     def run(self) -> Removed:
         old_blobs = (blob for blob in self._blobs.list() if blob.modified < self._blob_cutoff)
         self._doomed_blobs = {(blob.scope, blob.pin): blob.stored_bytes for blob in old_blobs}
-        old_nouns = _pages(self._database, nouns, self._old)
+        old_nouns = _rows(self._database, nouns, self._old)
         self._doomed_nouns = {(noun.scope, noun.pin): _pins([noun.body]) for noun in old_nouns}
         self._scopes = {scope for scope, _ in (*self._doomed_blobs, *self._doomed_nouns)}
 
         self._spare_named_in(_other_rows(self._database))
-        self._spare_named_in(_pages(self._database, jobs))
-        self._spare_named_in(_pages(self._database, receipts))
-        self._spare_named_in(_pages(self._database, nouns, ~self._old))
+        self._spare_named_in(_rows(self._database, jobs))
+        self._spare_named_in(_rows(self._database, receipts))
+        self._spare_named_in(_rows(self._database, nouns, ~self._old))
         self._remove_nouns()
         for (scope, pin), size in self._doomed_blobs.items():
             if self._blobs.delete_unused(scope, pin, self._blob_cutoff):
@@ -172,16 +173,8 @@ def _other_rows(database: Database) -> Iterator[Row]:
         yield from database.run(select(found))
 
 
-def _pages(database: Database, source: Table, *conditions: Any) -> Iterator[Row]:
-    """Every column of every matching row, in short reads that hold up no writer."""
-    key = list(source.primary_key)
-    query = select(column("*", is_literal=True)).select_from(source).where(*conditions)
-    query = query.order_by(*key).limit(BATCH)
-    rows = database.run(query)
-    while rows:
-        yield from rows
-        last = tuple(rows[-1]._mapping[part.name] for part in key)
-        rows = database.run(query.where(tuple_(*key) > last))
+def _rows(database: Database, source: Table, *where: Any) -> Iterator[Row]:
+    return chain.from_iterable(pages(database.run, source, *where))
 
 
 def _pins(cells: Iterable[Any]) -> set[str]:

@@ -22,7 +22,16 @@ BROKER_PORT = 6399
 FLOWER_PORT = 5555
 
 # The step cache shares this Redis, so under pressure only keys that expire may go, and never the queues.
-_REDIS_OPTIONS = ("--appendonly", "yes", "--save", "", "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+_REDIS_OPTIONS = (
+    "--appendonly",
+    "yes",
+    "--save",
+    "",
+    "--maxmemory",
+    "1gb",
+    "--maxmemory-policy",
+    "volatile-lru",
+)
 
 
 class LocalFleet:
@@ -71,7 +80,16 @@ class LocalFleet:
         if program := shutil.which("redis-server"):
             folder = self.home / "broker" / Identity(self._store, open_blobs(self._settings)).fleet_id
             folder.mkdir(parents=True, exist_ok=True)
-            command = [program, "--bind", LOOPBACK, "--port", str(port), "--dir", str(folder), *_REDIS_OPTIONS]
+            command = [
+                program,
+                "--bind",
+                LOOPBACK,
+                "--port",
+                str(port),
+                "--dir",
+                str(folder),
+                *_REDIS_OPTIONS,
+            ]
         else:
             command = [*PYTHON, "verbfleet.broker.embedded", str(port)]
         self.processes.start([Service("broker", command, self._broker_answers, os.environ)])
@@ -83,7 +101,11 @@ class LocalFleet:
         def ready() -> bool:
             return any(each.name == name and each.id not in earlier for each in self._store.workers.alive())
 
-        options = [f"--name={name}", f"--concurrency={concurrency}", *(f"--queue={queue}" for queue in queues)]
+        options = [
+            f"--name={name}",
+            f"--concurrency={concurrency}",
+            *(f"--queue={queue}" for queue in queues),
+        ]
         return self.command(name, ["worker", *options], ready)
 
     def flower(self, port: int) -> Service:

@@ -1,0 +1,82 @@
+"""What a fleet is doing now, over all scopes. It is read from the database, so it needs no broker."""
+
+import json
+
+from pydantic import BaseModel
+from sqlalchemy import func, select
+
+from verbfleet.store.jobs import IS_OPEN
+from verbfleet.store.store import Store
+from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.tables.receipts import receipts
+
+RECENT_JOBS = 1000
+
+
+class WorkerStatus(BaseModel):
+    name: str
+    queues: list[str]
+    concurrency: int
+    running: int
+    sandbox: str
+
+
+class QueueStatus(BaseModel):
+    name: str
+    depth: int
+    oldest_seconds: float | None
+    """The age of its oldest queued job."""
+    workers: int
+
+
+class Reuse(BaseModel):
+    """Over the runs among the newest jobs."""
+
+    runs: int
+    steps_run: int
+    steps_reused: int
+    hit_rate: float | None
+
+
+class Status(BaseModel):
+    workers: list[WorkerStatus]
+    queues: list[QueueStatus]
+    jobs: dict[str, int]
+    """Open jobs by state."""
+    cache: Reuse
+
+
+def fleet_status(store: Store) -> Status:
+    query = select(jobs.c.state, jobs.c.worker, func.count().label("jobs")).where(IS_OPEN)
+    groups = store.database.run(query.group_by(jobs.c.state, jobs.c.worker))
+    running = {group.worker: group.jobs for group in groups if group.state == "running"}
+    workers = [
+        WorkerStatus(**vars(worker), running=running.get(worker.name, 0)) for worker in store.workers.alive()
+    ]
+    by_state = {
+        state: sum(group.jobs for group in groups if group.state == state)
+        for state in ("queued", "running", "waiting")
+    }
+    return Status(workers=workers, queues=_queues(store, workers), jobs=by_state, cache=_reuse(store))
+
+
+def _queues(store: Store, workers: list[WorkerStatus]) -> list[QueueStatus]:
+    depths = {depth.queue: depth for depth in store.jobs.depths()}
+    return [
+        QueueStatus(
+            name=name,
+            depth=depths[name].jobs if name in depths else 0,
+            oldest_seconds=round(depths[name].oldest_seconds, 1) if name in depths else None,
+            workers=sum(name in worker.queues for worker in workers),
+        )
+        for name in sorted({*depths, *(queue for worker in workers for queue in worker.queues)})
+    ]
+
+
+def _reuse(store: Store) -> Reuse:
+    newest = select(jobs.c.id).order_by(jobs.c.seq.desc()).limit(RECENT_JOBS)
+    rows = store.database.run(select(receipts.c.receipt).where(receipts.c.job_id.in_(newest)))
+    runs = [json.loads(row.receipt) for row in rows]
+    ran, reused = (sum(len(run[key]) for run in runs) for key in ("executed_steps", "memo_hits"))
+    rate = round(reused / (ran + reused), 4) if ran + reused else None
+    return Reuse(runs=len(runs), steps_run=ran, steps_reused=reused, hit_rate=rate)
