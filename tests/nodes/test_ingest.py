@@ -16,7 +16,7 @@ CELLS = [
     ["1", "-7", "0", "", "NA"],
     ["1.5", "2", "1e3", "", "null"],
     ["007", "12", "+4"],
-    ["ann", "é", " padded ", "NA", ""],
+    ["ann", "é", " padded\u00a0", "NA", ""],
     ["a,b", "a;b|c\td", 'say "hi"', "two\nlines", "two\r\nlines", '"', "x"],
     ['3/4"', "bolt", 'a"b"c'],
 ]
@@ -101,7 +101,7 @@ def test_a_regular_file_goes_through_polars_alone(line, monkeypatch):
     assert len(rows) == frames[0].height == 3000
 
 
-@pytest.mark.parametrize("height", [3, 5000], ids=["small", "large"])
+@pytest.mark.parametrize("height", [3, 5000, 40_000], ids=["small", "large", "several blocks"])
 class TestAtAnySize:
     def test_extra_cells_are_refused_with_their_line(self, height):
         with pytest.raises(StepFailure, match=f"line {height + 4} has 3 cells.*'low'"):
@@ -126,6 +126,15 @@ class TestAtAnySize:
     def test_one_late_cell_decides_the_type_of_its_column(self, height):
         rows, _ = read_csv("a,b\n" + "100,1\n" * height + "007,0.5\n")
         assert repr(rows[0]) == repr({"a": "100", "b": 1.0})
+
+
+def test_blocks_join_up_around_odd_lines_and_cells_that_span_lines():
+    lines = [f'{n},"{"line" * 20}\r\n{n}"\r\n' for n in range(12_000)]
+    lines[5000] += "\r\n"
+    lines[11_000] += ",\r\n"
+    rows, notes = read_csv("n,text\r\n" + "".join(lines))
+    assert rows == [{"n": n, "text": f"{'line' * 20}\r\n{n}"} for n in range(12_000)]
+    assert notes == "skipped blank lines (line 10004) | skipped rows that hold only separators (line 22005)"
 
 
 def test_quotes_that_only_begin_a_cell_are_text():

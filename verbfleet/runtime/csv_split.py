@@ -1,19 +1,26 @@
 """Splitting delimited text into cells: Polars for regular text, and a forgiving splitter for the rest."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
 
+from verbfleet.runtime.cells import empty_as_null
 from verbfleet.runtime.steps import StepFailure, note
 
 TEXT_LINE = r"([^\r\n]*+)(?:\r\n|\r|\n|\Z)"
 QUOTED_CELL = r'"((?:[^"]++|"")*+)"'
+WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+"""What Polars strips, which is a little less than Python would."""
 POLARS_FROM_CHARS = 16_000
 """Starting Polars' reader costs more than splitting shorter text here."""
+SPLIT_BLOCK_CHARS = 200_000
 SPLIT_BATCH_ROWS = 5_000
 MAX_TABLE_CELLS_PER_CHAR = 20
 """Short rows are padded, so a small file with a vast header could otherwise fill the memory."""
@@ -74,15 +81,27 @@ def _accept_leading_quote(cell: str, line: int) -> None:
 def split_columns(
     text: str, delimiter: str, start: TextPlace, width: int, *, strip: bool, keep_empty_rows: bool
 ) -> list[pl.Series]:
-    """The cells from `start` on, as `width` columns of text."""
-    columns = None
-    if len(text) - start.offset >= POLARS_FROM_CHARS:
-        columns = _split_regular_text(text, delimiter, start, width, strip)
-    if columns is None:
-        rows = _rows_of_width(text, delimiter, start, width, strip, keep_empty_rows)
-        columns = text_columns(rows, width)
-        if strip and _may_be_padded(text, delimiter):
-            columns = [column.str.strip_chars() for column in columns]
+    """The cells from `start` on, as `width` columns of text, with null for an empty cell.
+
+    Where Polars cannot be trusted with all of it, it is offered a block at a time, so that one odd line
+    slows only its own block.
+    """
+    end = len(text)
+    while end > start.offset and text[end - 1] in "\r\n":
+        end -= 1
+    if columns := _split_regular_text(text[start.offset : end], delimiter, width, strip):
+        return columns
+    spare_cells = MAX_TABLE_CELLS_PER_CHAR * len(text) + 1_000_000
+    fitter = _RowFitter(width, strip, keep_empty_rows, spare_cells, start)
+    while (start := fitter.place).offset < end or not columns:
+        stop = text.find("\n", start.offset + SPLIT_BLOCK_CHARS, end) + 1 or end
+        block = text[start.offset : stop]
+        if part := _split_regular_text(block.removesuffix("\n"), delimiter, width, strip):
+            fitter.place = TextPlace(stop, start.line + block.count("\n"))
+        else:
+            part = text_columns(fitter.fit(scan_rows(text, delimiter, start, strip=strip), stop), width)
+        columns = list(map(pl.Series.append, columns, part)) if columns else part
+    fitter.report()
     return columns
 
 
@@ -99,15 +118,12 @@ def _may_be_padded(text: str, delimiter: str) -> bool:
     return not text.isascii() or any(mark in text for mark in ' "\t\v\f' if mark != delimiter)
 
 
-def _split_regular_text(
-    text: str, delimiter: str, start: TextPlace, width: int, strip: bool
-) -> list[pl.Series] | None:
+def _split_regular_text(text: str, delimiter: str, width: int, strip: bool) -> list[pl.Series] | None:
     """Polars' reading, or None wherever it could differ from `scan_rows` or something deserves a note."""
-    end = len(text)
-    while end > start.offset and text[end - 1] in "\r\n":
-        end -= 1
+    if len(text) < POLARS_FROM_CHARS:
+        return None
     # A header of our own, or Polars would take text that begins with "x^" for a compressed file.
-    body = "".join((delimiter.join(map(str, range(width))), "\n", text[start.offset : end], "\n"))
+    body = "".join((delimiter.join(map(str, range(width))), "\n", text, "\n"))
     if width > MAX_TABLE_CELLS_PER_CHAR and body.count("\n") * width > MAX_TABLE_CELLS_PER_CHAR * len(body):
         return None
     quoted = '"' in body
@@ -122,9 +138,10 @@ def _split_regular_text(
         inside = sum(c.str.count_matches(delimiter, literal=True).sum() for c in columns) if quoted else 0
         if body.count(delimiter) - inside != (frame.height + 1) * (width - 1):
             return None
-    padded = _may_be_padded(body, delimiter)
-    stripped = [column.str.strip_chars() for column in columns] if padded else columns
-    return None if _has_empty_row(stripped) else stripped if strip else columns
+    if not _may_be_padded(body, delimiter):
+        return None if _has_empty_row(columns) else columns
+    stripped = [empty_as_null(column.str.strip_chars()) for column in columns]
+    return None if _has_empty_row(stripped) else stripped if strip else list(map(empty_as_null, columns))
 
 
 def _follows_rfc_4180(body: str, delimiter: str) -> bool:
@@ -135,48 +152,50 @@ def _follows_rfc_4180(body: str, delimiter: str) -> bool:
 def _has_empty_row(columns: list[pl.Series]) -> bool:
     empty = pl.Series([True])
     for column in columns:
-        empty &= (column == "").fill_null(True)
+        empty &= column.is_null()
         if not empty.any():
             return False
     return True
 
 
-def _rows_of_width(
-    text: str, delimiter: str, start: TextPlace, width: int, strip: bool, keep_empty_rows: bool
-) -> Iterator[list[str]]:
-    counts: Counter[str] = Counter()
-    first_lines: dict[str, int] = {}
-    blank_lines: list[int] = []
-    spare_cells = MAX_TABLE_CELLS_PER_CHAR * len(text) + 1_000_000
+@dataclass
+class _RowFitter:
+    """Brings rows to the table's width, and remembers on which lines that took an assumption."""
 
-    def tally(what: str, line: int) -> None:
-        counts[what] += 1
-        first_lines.setdefault(what, line)
+    width: int
+    strip: bool
+    keep_empty_rows: bool
+    spare_cells: int
+    place: TextPlace
+    assumed: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
 
-    for cells, (_, line), _ in scan_rows(text, delimiter, start, strip=strip):
-        if not cells:
-            blank_lines.append(line)
-            continue
-        while blank_lines:  # Blank lines at the very end are not worth a note.
-            first_lines.setdefault("skipped blank lines", blank_lines[0])
-            tally("skipped blank lines", blank_lines.pop())
-        if len(cells) > 1 and not keep_empty_rows and not "".join(cells).strip():
-            tally("skipped rows that hold only separators", line)
-            continue
-        if len(cells) > width:
-            _refuse_extra_cells(cells, width, line)
-            tally("ignored separators after the last column", line)
-            del cells[width:]
-        elif len(cells) < width:
-            tally(f"padded rows of fewer than {width} cells with nulls", line)
-            spare_cells -= width - len(cells)
-            if spare_cells < 0:
-                raise StepFailure(f"the header has {width} columns, but most rows have only a few cells")
-            cells += [""] * (width - len(cells))
-        yield cells
-    for what, count in counts.items():
-        where = f"line {first_lines[what]}" + (f" and {count - 1} more" if count > 1 else "")
-        note(f"{what} ({where})")
+    def fit(self, rows: Iterator[SplitRow], stop: int) -> Iterator[list[str | None]]:
+        """The rows that begin before the offset `stop`."""
+        padding = WHITE_SPACE if self.strip else ""
+        while self.place.offset < stop:
+            cells, (_, line), self.place = next(rows)
+            if not cells:
+                self.assumed["skipped blank lines"].append(line)
+            elif len(cells) > 1 and not self.keep_empty_rows and not "".join(cells).strip():
+                self.assumed["skipped rows that hold only separators"].append(line)
+            else:
+                cells = cells if len(cells) == self.width else self._resized(cells, line)
+                yield [cell.strip(padding) or None for cell in cells]
+
+    def _resized(self, cells: list[str], line: int) -> list[str]:
+        if len(cells) > self.width:
+            _refuse_extra_cells(cells, self.width, line)
+            self.assumed["ignored separators after the last column"].append(line)
+            return cells[: self.width]
+        self.spare_cells -= self.width - len(cells)
+        if self.spare_cells < 0:
+            raise StepFailure(f"the header has {self.width} columns, but most rows have only a few cells")
+        self.assumed[f"padded rows of fewer than {self.width} cells with nulls"].append(line)
+        return cells + [""] * (self.width - len(cells))
+
+    def report(self) -> None:
+        for what, lines in self.assumed.items():
+            note(f"{what} (line {lines[0]}" + (f" and {len(lines) - 1} more)" if lines[1:] else ")"))
 
 
 def _refuse_extra_cells(cells: list[str], width: int, line: int) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from verbfleet.runtime.cells import empty_as_null, typed_records
+from verbfleet.runtime.cells import typed_records
 from verbfleet.runtime.columns import find_column
 from verbfleet.runtime.csv_layout import find_layout
 from verbfleet.runtime.csv_split import split_columns
@@ -73,8 +73,8 @@ def _compose_accents(header: list[str], columns: list[pl.Series]) -> tuple[list[
 
 
 def read_table(header: Sequence[str], cells: Sequence[pl.Series], options: TableOptions) -> Records:
-    """Name, tidy and type columns of text."""
-    columns = name_columns(header, [empty_as_null(column) for column in cells])
+    """Name, tidy and type columns of text in which empty cells are null."""
+    columns = name_columns(header, cells)
     if options.skip_first_rows or options.skip_last_rows:
         columns = slice_table(columns, options.skip_first_rows, options.skip_last_rows)
     if options.detect:

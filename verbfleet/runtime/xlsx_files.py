@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from verbfleet.runtime.cells import empty_as_null
 from verbfleet.runtime.columns import listed
 from verbfleet.runtime.headers import HEAD_ROWS, find_header, note_titles
 from verbfleet.runtime.records import Records
@@ -36,7 +37,7 @@ def read_xlsx_records(data: bytes, *, max_bytes: int, head: int | None) -> Recor
     filled = body.filter(pl.any_horizontal(pl.all() != ""))
     if filled.height < body.height:
         note(f"skipped empty rows ({body.height - filled.height} in all)")
-    cells = [_without_padding_of_dates(column) for column in filled[:head]]
+    cells = [_without_padding_of_dates(empty_as_null(column)) for column in filled[:head]]
     records = read_table(
         [name.removesuffix(" 00:00:00") for name in top[header_at]],
         cells,
