@@ -1,6 +1,5 @@
 """The sandbox child's first code. It is run by path, with nothing of the worker's but two pipes."""
 
-import ctypes
 import importlib.util
 import json
 import os
@@ -8,39 +7,53 @@ import signal
 import sys
 from pathlib import Path
 
-PR_SET_PDEATHSIG = 1
-
-
-def die_with(parent: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:
-        sys.exit("the worker is gone")
+PACKAGE = Path(__file__).parents[1]
 
 
 def import_own_package() -> None:
     """Load the very package that the worker runs, without putting the folder around it on the path."""
-    spec = importlib.util.spec_from_file_location("verbfleet", Path(__file__).parents[1] / "__init__.py")
+    spec = importlib.util.spec_from_file_location("verbfleet", PACKAGE / "__init__.py")
     assert spec is not None and spec.loader is not None
     sys.modules["verbfleet"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["verbfleet"])
 
 
+def cache_bytecode(library_folders: list[str]) -> None:
+    """Once confined it cannot, and after an installer that compiles nothing every start would be slow."""
+    import compileall
+
+    ours = [PACKAGE / "runtime", PACKAGE / "nodes"]
+    polars = [Path(folder, "polars") for folder in library_folders]
+    for folder in ours + polars:
+        if os.access(folder, os.W_OK):
+            compileall.compile_dir(folder, quiet=2)
+
+
 def main() -> None:
     options = json.loads(sys.argv[1])
-    die_with(options["parent"])
     sys.path += [folder for folder in options["libraries"] if folder not in sys.path]
     import_own_package()
+
+    from verbfleet.sandbox import kernel
+    from verbfleet.sandbox.confine import confine
+
+    kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != options["parent"]:
+        sys.exit("the worker is gone")
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
+    os.environ["PYTHONTZPATH"] = ""  # Time zones come from tzdata, whose version a receipt names.
+    if options["service"] == "session":
+        cache_bytecode(options["libraries"])
 
-    from verbfleet.sandbox.session import serve
+    level = confine(options["libraries"])
+    service = importlib.import_module(f"verbfleet.sandbox.{options['service']}")
 
     # Standard error served to explain a failed start. From here on it could carry users' data.
     os.dup2(nowhere, 2)
-    serve(requests, replies, level="process")
+    service.serve(requests, replies, level=level)
 
 
 if __name__ == "__main__":

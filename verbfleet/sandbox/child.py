@@ -16,18 +16,22 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
 from verbfleet.errors import Crashed, Refusal, VerbfleetError
-from verbfleet.sandbox import wire
+from verbfleet.sandbox import kernel, wire
+from verbfleet.sandbox.confine import LIBRARIES
 from verbfleet.sandbox.wire import Frame
 
 TICK_SECONDS = 0.05
 PIPE_BYTES = 1 << 20
-LIBRARIES = ("polars", "fastexcel", "tzdata")
+MAX_THREADS = 4096
 
 Pulse = Callable[[], None]
+Service = Literal["session", "plain"]
+"""The module of this package that answers a child's requests."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Limits:
     memory_bytes: int
     output_bytes: int
     threads: int | None = None
+    allow_unconfined_code: bool = False
 
 
 class NodeFailure(Refusal):
@@ -45,7 +50,7 @@ class NodeFailure(Refusal):
 
 
 class Child:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, service: Service = "session", hash_seed: int | None = None) -> None:
         """Starts the process without waiting for it to be ready."""
         self.limits = limits
         self.reusable = True
@@ -53,7 +58,7 @@ class Child:
         self._level: str | None = None
         self._pulse: Pulse = lambda: None
         self._next_tick = 0.0
-        self._process = _spawn(limits)
+        self._process = _spawn(limits, service, hash_seed)
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
         self._unread = bytearray()
@@ -146,17 +151,20 @@ class Child:
             if (now := time.monotonic()) >= self._next_tick:
                 self._next_tick = now + TICK_SECONDS / 2
                 self._pulse()
-                self._watch_memory()
+                self._watch_size()
             if ready:
                 return
 
-    def _watch_memory(self) -> None:
+    def _watch_size(self) -> None:
         # Resident memory, because a limit on address space would stop honest Polars work.
         with contextlib.suppress(psutil.Error):
-            resident = psutil.Process(self._process.pid).memory_info().rss
+            process = psutil.Process(self._process.pid)
+            resident = process.memory_info().rss
             self.peak_bytes = max(self.peak_bytes, resident)
             if resident > self.limits.memory_bytes:
                 raise self._out_of_memory()
+            if process.num_threads() > MAX_THREADS:
+                raise Refusal(f"the sandbox started over {MAX_THREADS:,} threads", code="thread_limit_exceeded")
 
     def _out_of_memory(self) -> Refusal:
         limit = f"{self.limits.memory_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_MEMORY_BYTES)"
@@ -173,12 +181,17 @@ class Child:
         return Crashed(f"the sandbox {cause}" + (f" while starting: {said.splitlines()[-1]}" if said else ""))
 
 
-def _spawn(limits: Limits) -> "subprocess.Popen[bytes]":
+def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subprocess.Popen[bytes]":
     """The kernel's parent-death signal follows the *thread* that forked, so one stays with each child."""
-    options = {"parent": os.getpid(), "libraries": _library_folders()}
-    command = [sys.executable, "-I", str(Path(__file__).with_name("boot.py")), json.dumps(options)]
+    options = {"parent": os.getpid(), "libraries": _library_folders(), "service": service}
     threads = limits.threads or os.environ.get("POLARS_MAX_THREADS")
     environment = {"LC_ALL": "C.UTF-8", **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}
+    isolation = ["-I"]
+    if hash_seed is not None:  # The same isolation, but for reading this environment.
+        isolation, environment["PYTHONHASHSEED"] = ["-s", "-P"], str(hash_seed)
+    command = [sys.executable, *isolation, str(Path(__file__).with_name("boot.py")), json.dumps(options)]
+    # No process of the same user may now read this one's memory or environment.
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def keep() -> None:

@@ -1,16 +1,70 @@
-"""Shows that a sandbox keeps node code away from what the worker holds."""
+"""Shows that a sandbox keeps node code away from canaries: a file, listeners and a process made for it."""
 
-import psutil
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from verbfleet.sandbox.child import Pulse
-from verbfleet.sandbox.supervisor import Sandbox
+from verbfleet.errors import Crashed, Refusal
+from verbfleet.sandbox.child import Child, Pulse
+from verbfleet.sandbox.supervisor import Sandbox, shortfall
+from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject
+
+PROBES = Path(__file__).with_name("probes.py")
+OWN_VARIABLES = {"LC_ALL", "POLARS_MAX_THREADS", "PYTHONTZPATH"}
+MAX_SOCKET_PATH = 100
 
 
 def sandbox_target(sandbox: Sandbox, pulse: Pulse) -> JsonObject:
     """The `result` and `evidence` of the verification report's sandbox target."""
-    with sandbox.child(pulse) as child:
-        inherited = set(psutil.Process(child.pid).environ()) - {"LC_ALL", "POLARS_MAX_THREADS"}
-    if inherited:
-        return {"result": "fail", "evidence": f"the child inherited {', '.join(sorted(inherited))}"}
-    return {"result": "pass", "evidence": "the child runs in a process of its own, with an empty environment"}
+    try:
+        with sandbox.child(pulse) as standing:
+            if lacking := shortfall(standing.level):
+                return {"result": "not_run", "evidence": lacking}
+        with sandbox.fresh_child(pulse, "plain") as child:
+            reached = try_canaries(child)
+    except (Crashed, Refusal, OSError) as error:
+        return {"result": "fail", "evidence": f"the self-test could not run: {error}"}
+    if escapes := [attempt for attempt, succeeded in reached.items() if succeeded]:
+        return {"result": "fail", "evidence": f"node code could {', '.join(escapes)}"}
+    return {"result": "pass", "evidence": f"under {child.level}, node code could not {', '.join(reached)}"}
+
+
+def try_canaries(child: Child) -> dict[str, bool]:
+    """Whether each attempt succeeded, in a child of the `plain` service."""
+    with canaries() as targets:
+        request = {"source": PROBES.read_text(), "function": "probe", "inputs": {"canaries": targets}}
+        reply = child.ask(Frame({**request, "params": {}}))
+    if "error" in reply.header:
+        raise Refusal(reply.header["error"])
+    report = json.loads(reply.payloads[0])["report"]
+    return {**report["reached"], "see the worker's environment": bool({*report["environment"]} - OWN_VARIABLES)}
+
+
+@contextmanager
+def canaries() -> Iterator[JsonObject]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="verbfleet-")))
+        (folder / "secret").write_text("canary")
+        tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        udp.bind(("127.0.0.1", 0))
+        # A socket's path is short, so under a long temporary folder it takes an abstract name instead.
+        path = str(folder / "socket")
+        address = path if len(path.encode()) < MAX_SOCKET_PATH else f"\0{folder.name}"
+        stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))  # type: ignore[arg-type]
+        idle = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"]
+        process = stack.enter_context(subprocess.Popen(idle, stdin=subprocess.PIPE, env={"CANARY": "1"}))
+        stack.callback(process.kill)
+        yield {
+            "folder": str(folder),
+            "pid": process.pid,
+            "tcp": tcp.getsockname(),
+            "udp": udp.getsockname(),
+            "unix": address,
+        }

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
-from verbfleet.errors import VerbfleetError
-from verbfleet.sandbox.child import Child, Limits, Pulse
+from verbfleet.errors import Refusal, VerbfleetError
+from verbfleet.sandbox.child import Child, Limits, Pulse, Service
+from verbfleet.sandbox.confine import CONFINED
 from verbfleet.sandbox.wire import Frame
 
 RETIRE_ABOVE_BYTES = 512 << 20
@@ -28,20 +29,36 @@ class Sandbox:
             self.close()
         self._standing = self._standing or Child(self._limits)
 
+    def child(self, pulse: Pulse, *, foreign_code: bool = False) -> AbstractContextManager[Child]:
+        return self.fresh_child(pulse, "session") if foreign_code else self._standing_child(pulse)
+
     @contextmanager
-    def child(self, pulse: Pulse, *, foreign_code: bool = False) -> Iterator[Child]:
-        child = Child(self._limits) if foreign_code else self._take_standing()
+    def fresh_child(self, pulse: Pulse, service: Service, hash_seed: int | None = None) -> Iterator[Child]:
+        """For proposed or adopted code, which may spoil it: it serves nothing afterwards."""
+        with closing(Child(self._limits, service, hash_seed)) as child:
+            child.serve(pulse)
+            if child.level != CONFINED and not self._limits.allow_unconfined_code:
+                raise Refusal(
+                    f"{shortfall(child.level)}, so it runs no proposed or adopted code. Use a worker on "
+                    "Linux 5.13 or later, or accept the risk with VERBFLEET_ALLOW_UNCONFINED_CODE=true",
+                    code="sandbox_unavailable",
+                )
+            yield child
+
+    @contextmanager
+    def _standing_child(self, pulse: Pulse) -> Iterator[Child]:
+        child = self._take_standing()
         ready = False
         try:
             child.serve(pulse)
             ready = True
             yield child
         finally:
-            if ready and not foreign_code and child.reusable and child.peak_bytes < RETIRE_ABOVE_BYTES:
+            if ready and child.reusable and child.peak_bytes < RETIRE_ABOVE_BYTES:
                 self._put_back(child)
             else:
                 child.close()
-                if ready and not foreign_code:
+                if ready:
                     self.warm()
 
     def close(self) -> None:
@@ -63,3 +80,9 @@ class Sandbox:
             child.close()
         else:
             self._standing = child
+
+
+def shortfall(level: str) -> str | None:
+    """What a sandbox at that level lacks, in words; None when it lacks nothing."""
+    missing = " and ".join(layer for layer in ("Landlock", "seccomp") if layer.lower() not in level)
+    return f"this system lacks {missing} to confine node code with" if missing else None

@@ -38,7 +38,7 @@ class Toolkit:
     def sandbox(self) -> Sandbox:
         settings = self.settings
         return Sandbox(
-            Limits(settings.sandbox_memory_bytes, settings.sandbox_output_bytes, settings.sandbox_threads)
+            Limits(settings.sandbox_memory_bytes, settings.sandbox_output_bytes, settings.sandbox_threads, settings.allow_unconfined_code)
         )
 
     @property

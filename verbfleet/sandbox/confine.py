@@ -1,0 +1,82 @@
+"""A sandbox child confines itself here, while it still has one thread. None of it can be undone."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import struct
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from verbfleet.sandbox import kernel, landlock, seccomp
+
+CONFINED = "landlock+seccomp"
+"""The level at which both layers hold. The others are `landlock`, `seccomp` and `process`."""
+
+LIBRARIES = ("polars", "fastexcel", "tzdata")
+PACKAGE = Path(__file__).parents[1]
+SHARED_OBJECTS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store", "/etc/ld.so.cache")
+MACHINE_SIZE = (
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    "/proc/self/cgroup",
+    "/proc/sys/vm/overcommit_memory",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+)
+"""What Polars and its allocator size their pools by."""
+
+MAX_OPEN_FILES = 256
+CAPABILITIES_VERSION = 0x20080522
+CAP_DAC_READ_SEARCH = 1 << 2
+
+
+def confine(library_folders: Sequence[str]) -> str:
+    """Apply every layer that this kernel has, and return the level."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform != "linux":
+        return "process"
+    open_files = min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+    folders = [Path(folder) for folder in library_folders]
+    code = [PACKAGE, Path(os.__file__).parent, *(path for folder in folders for path in _libraries(folder))]
+    system = [Path(sys.base_exec_prefix, sys.platlibdir), *map(Path, SHARED_OBJECTS + MACHINE_SIZE)]
+    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    _drop_capabilities(code)
+    layers = []
+    with contextlib.suppress(OSError):
+        landlock.allow_reading_only([*code, *system], listable=folders)
+        layers.append("landlock")
+    with contextlib.suppress(OSError):
+        seccomp.allow_computing_only()
+        layers.append("seccomp")
+    return "+".join(layers) or "process"
+
+
+def _libraries(folder: Path) -> list[Path]:
+    """A folder that is not Python's own, as after `pip install --target .`, may hold the project's files."""
+    if folder.name in ("site-packages", "dist-packages"):
+        return [folder]
+    return [path for name in LIBRARIES for path in folder.glob(f"*{name}*") if path.is_dir()]
+
+
+def _drop_capabilities(code: Sequence[Path]) -> None:
+    """Root may run from another user's private folder. It then keeps the right to read, within Landlock."""
+    header = ctypes.create_string_buffer(struct.pack("=Ii", CAPABILITIES_VERSION, 0))
+    held = ctypes.create_string_buffer(24)
+    kernel.call("capget", header, held)
+    reading = struct.unpack("=6I", held)[1] & CAP_DAC_READ_SEARCH
+
+    def keep(effective: int, permitted: int) -> None:
+        kernel.call("capset", header, struct.pack("=6I", effective, permitted, 0, 0, 0, 0))
+
+    keep(0, reading)
+    try:
+        for path in code:
+            os.close(os.open(path, os.O_RDONLY))
+    except PermissionError:
+        keep(reading, reading)
+    else:
+        keep(0, 0)
