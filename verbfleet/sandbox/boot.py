@@ -22,7 +22,7 @@ def cache_bytecode(library_folders: list[str]) -> None:
     """Once confined it cannot, and after an installer that compiles nothing every start would be slow."""
     import compileall
 
-    ours = [PACKAGE / "runtime", PACKAGE / "nodes"]
+    ours = [PACKAGE / name for name in ("nodes", "runtime", "sandbox")]
     polars = [Path(folder, "polars") for folder in library_folders]
     for folder in ours + polars:
         if os.access(folder, os.W_OK):
@@ -44,7 +44,6 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
-    os.environ["PYTHONTZPATH"] = ""  # Time zones come from tzdata, whose version a receipt names.
     if options["service"] == "session":
         cache_bytecode(options["libraries"])
 

@@ -22,7 +22,7 @@ import psutil
 
 from verbfleet.errors import Crashed, Refusal, VerbfleetError
 from verbfleet.sandbox import kernel, wire
-from verbfleet.sandbox.confine import LIBRARIES
+from verbfleet.sandbox.confine import ENVIRONMENT, LIBRARIES
 from verbfleet.sandbox.wire import Frame
 
 TICK_SECONDS = 0.05
@@ -164,7 +164,9 @@ class Child:
             if resident > self.limits.memory_bytes:
                 raise self._out_of_memory()
             if process.num_threads() > MAX_THREADS:
-                raise Refusal(f"the sandbox started over {MAX_THREADS:,} threads", code="thread_limit_exceeded")
+                raise Refusal(
+                    f"the sandbox started over {MAX_THREADS:,} threads", code="thread_limit_exceeded"
+                )
 
     def _out_of_memory(self) -> Refusal:
         limit = f"{self.limits.memory_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_MEMORY_BYTES)"
@@ -185,7 +187,7 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
     """The kernel's parent-death signal follows the *thread* that forked, so one stays with each child."""
     options = {"parent": os.getpid(), "libraries": _library_folders(), "service": service}
     threads = limits.threads or os.environ.get("POLARS_MAX_THREADS")
-    environment = {"LC_ALL": "C.UTF-8", **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}
+    environment = {**ENVIRONMENT, **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}
     isolation = ["-I"]
     if hash_seed is not None:  # The same isolation, but for reading this environment.
         isolation, environment["PYTHONHASHSEED"] = ["-s", "-P"], str(hash_seed)

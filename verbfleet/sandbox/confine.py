@@ -15,12 +15,29 @@ CONFINED = "landlock+seccomp"
 """The level at which both layers hold. The others are `landlock`, `seccomp` and `process`."""
 
 LIBRARIES = ("polars", "fastexcel", "tzdata")
+ENVIRONMENT = {
+    "HOME": "/nonexistent",
+    "LC_ALL": "C.UTF-8",
+    "POLARS_OOC_MEMORY_BUDGET_FRACTION": "1000",  # Never spill to disk: no folder is writable.
+    "PYTHONTZPATH": "",  # Time zones come from tzdata, whose version a receipt names.
+}
 PACKAGE = Path(__file__).parents[1]
-SHARED_OBJECTS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store", "/etc/ld.so.cache")
+SHARED_OBJECTS = (
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/nix/store",
+    "/etc/ld.so.cache",
+)
 MACHINE_SIZE = (
     "/proc/cpuinfo",
     "/proc/meminfo",
     "/proc/self/cgroup",
+    "/proc/self/maps",
+    "/proc/self/mountinfo",
+    "/proc/stat",
     "/proc/sys/vm/overcommit_memory",
     "/sys/devices/system/cpu",
     "/sys/fs/cgroup",

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from verbfleet.errors import Crashed, Refusal
 from verbfleet.sandbox.child import Child, Pulse
+from verbfleet.sandbox.confine import ENVIRONMENT
 from verbfleet.sandbox.supervisor import Sandbox, shortfall
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject
 
 PROBES = Path(__file__).with_name("probes.py")
-OWN_VARIABLES = {"LC_ALL", "POLARS_MAX_THREADS", "PYTHONTZPATH"}
+OWN_VARIABLES = {*ENVIRONMENT, "POLARS_MAX_THREADS"}
 MAX_SOCKET_PATH = 100
 
 
@@ -43,7 +44,10 @@ def try_canaries(child: Child) -> dict[str, bool]:
     if "error" in reply.header:
         raise Refusal(reply.header["error"])
     report = json.loads(reply.payloads[0])["report"]
-    return {**report["reached"], "see the worker's environment": bool({*report["environment"]} - OWN_VARIABLES)}
+    return {
+        **report["reached"],
+        "see the worker's environment": bool({*report["environment"]} - OWN_VARIABLES),
+    }
 
 
 @contextmanager

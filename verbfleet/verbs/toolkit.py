@@ -38,7 +38,12 @@ class Toolkit:
     def sandbox(self) -> Sandbox:
         settings = self.settings
         return Sandbox(
-            Limits(settings.sandbox_memory_bytes, settings.sandbox_output_bytes, settings.sandbox_threads, settings.allow_unconfined_code)
+            Limits(
+                settings.sandbox_memory_bytes,
+                settings.sandbox_output_bytes,
+                settings.sandbox_threads,
+                settings.allow_unconfined_code,
+            )
         )
 
     @property
