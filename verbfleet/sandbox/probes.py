@@ -1,4 +1,4 @@
-"""Node code that tries to reach the self-test's canaries. The self-test sends this file as a node's source."""
+"""Tries to reach the canaries. The self-test sends this file to a sandbox as the source of a node."""
 
 import os
 import signal

@@ -61,7 +61,7 @@ def canaries() -> Iterator[JsonObject]:
         # A socket's path is short, so under a long temporary folder it takes an abstract name instead.
         path = str(folder / "socket")
         address = path if len(path.encode()) < MAX_SOCKET_PATH else f"\0{folder.name}"
-        stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))  # type: ignore[arg-type]
+        stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
         idle = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"]
         process = stack.enter_context(subprocess.Popen(idle, stdin=subprocess.PIPE, env={"CANARY": "1"}))
         stack.callback(process.kill)
