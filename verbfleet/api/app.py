@@ -1,0 +1,35 @@
+"""The API as an ASGI application."""
+
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from verbfleet.api.access import Gate
+from verbfleet.api.guard import Guard
+from verbfleet.api.openapi import document_of
+from verbfleet.api.problems import handle_errors
+from verbfleet.api.routes import jobs, nodes, outputs, service, stored, verbs
+from verbfleet.api.waiting import Waiters
+from verbfleet.fleet.fleet import Fleet
+
+
+def create_app(fleet: Fleet) -> FastAPI:
+    """What is mounted on it finds the `Gate` at `app.state.gate`, and `Waiters` at `app.state.waiters`."""
+    app = FastAPI(
+        title="verbfleet",
+        summary="Run data recipes on sandboxed workers that reuse steps and keep a receipt of each run.",
+        version=version("verbfleet"),
+        docs_url=None,  # FastAPI's pages load their scripts from another site.
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.gate = Gate(fleet)
+    app.state.waiters = Waiters(fleet)
+    app.include_router(verbs.router_for(fleet.verbs.values()))
+    for routes in (jobs, outputs, stored, nodes, service):
+        app.include_router(routes.router)
+    app.openapi = cache(lambda: document_of(app, fleet.verbs.values()))  # type: ignore[method-assign]
+    handle_errors(app)
+    app.add_middleware(Guard, gate=app.state.gate)
+    return app

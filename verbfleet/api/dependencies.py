@@ -1,0 +1,54 @@
+"""What routes are given: the server's parts, the caller's desk and the parsed body."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+from pydantic import Field
+
+from verbfleet.api.access import CallerDesk, Gate, Unauthenticated
+from verbfleet.api.bodies import parse_body, read_body
+from verbfleet.api.waiting import Waiters
+from verbfleet.schemas.base import Document
+
+MAX_WAIT_SECONDS = 3600
+
+_bearer = HTTPBearer(auto_error=False, scheme_name="token", description="From `verbfleet token create`.")
+
+
+def gate_of(request: Request) -> Gate:
+    gate: Gate = request.app.state.gate
+    return gate
+
+
+def waiters_of(request: Request) -> Waiters:
+    waiters: Waiters = request.app.state.waiters
+    return waiters
+
+
+def desk_of(request: Request) -> CallerDesk:
+    secret = None
+    if (header := request.headers.get("authorization")) is not None:
+        scheme, _, secret = header.partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated("the Authorization header must be `Bearer` and a token")
+        secret = secret.strip()
+    gate = gate_of(request)
+    return gate.desk(gate.authenticate(secret, request))
+
+
+def _documented_desk(request: Request, _: Annotated[object, Depends(_bearer)]) -> CallerDesk:
+    return desk_of(request)
+
+
+AtDesk = Annotated[CallerDesk, Depends(_documented_desk)]
+
+
+async def json_of(request: Request) -> Any:
+    """Routes call this themselves: FastAPI would read a declared body before it knew who sent it."""
+    return await parse_body(await read_body(request, gate_of(request).fleet.settings.max_request_bytes))
+
+
+class Waiting(Document):
+    wait: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)] = 0
+    """Seconds to wait for the job to end or ask a question."""

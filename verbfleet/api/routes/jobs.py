@@ -1,0 +1,87 @@
+"""Listing, following and steering jobs."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from verbfleet.api.dependencies import AtDesk, Waiting, desk_of, json_of, waiters_of
+from verbfleet.api.openapi import takes
+from verbfleet.api.problems import problem_of
+from verbfleet.api.replies import JOB_RESPONSES, accepted, waited
+from verbfleet.errors import VerbfleetError
+from verbfleet.fleet.desk import MAX_PAGE
+from verbfleet.schemas.base import Document
+from verbfleet.schemas.job import Job, JobPage, State
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+Wait = Annotated[Waiting, Query()]
+
+
+class JobFilter(Document):
+    state: State | None = None
+    verb: str | None = None
+    parent_id: str | None = None
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 50
+    cursor: str | None = None
+    """The `next_cursor` of the page before."""
+
+
+def _job(job_id: str, desk: AtDesk) -> Job:
+    return desk.job(job_id)
+
+
+TheJob = Annotated[Job, Depends(_job)]
+
+
+@router.get("")
+def list_jobs(desk: AtDesk, query: Annotated[JobFilter, Query()]) -> JobPage:
+    """Newest first."""
+    return desk.jobs(**dict(query))
+
+
+@router.get("/{job_id}")
+async def get_job(request: Request, desk: AtDesk, job: TheJob, query: Wait) -> Job:
+    return await waited(request, desk, job, query.wait)
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def follow_job(request: Request, desk: AtDesk, job: TheJob) -> AsyncIterator[ServerSentEvent]:
+    """A `job` event now and at each change, until the job ends. A `problem` event ends it early."""
+    last = None
+    try:
+        async with aclosing(waiters_of(request).follow(desk, job.id, math.inf)) as sightings:
+            async for seen in sightings:
+                if seen != last:
+                    await run_in_threadpool(desk_of, request)  # The token may have been revoked since.
+                    yield ServerSentEvent(event="job", raw_data=seen.model_dump_json())
+                if seen.ended:
+                    return
+                last = seen
+    except VerbfleetError as error:
+        yield ServerSentEvent(event="problem", raw_data=problem_of(error).model_dump_json())
+
+
+@router.post("/{job_id}/answer", responses=JOB_RESPONSES, openapi_extra=takes({}))
+async def answer_job(request: Request, desk: AtDesk, job: TheJob, query: Wait) -> Response:
+    """The body is the answer itself, and must fit the job's `question.answer_schema`."""
+    resumed = await run_in_threadpool(desk.answer, job.id, await json_of(request))
+    return await accepted(request, desk, resumed, query.wait)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, desk: AtDesk) -> Job:
+    """Cancels its children too. A job that has ended is returned as it is."""
+    return desk.cancel(job_id)
+
+
+@router.post("/{job_id}/retry", responses=JOB_RESPONSES)
+async def retry_job(request: Request, job_id: str, desk: AtDesk, query: Wait) -> Response:
+    """A new job with the request of one that failed or was cancelled. Asking twice gives one job."""
+    return await accepted(request, desk, await run_in_threadpool(desk.retry, job_id), query.wait)

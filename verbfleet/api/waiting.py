@@ -1,0 +1,64 @@
+"""Waiting for jobs on the event loop, so that a waiter holds no thread."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from anyio import CapacityLimiter, to_thread
+
+from verbfleet.fleet.desk import POLL_SECONDS, Desk
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.schemas.job import Job
+
+LOOKS_PER_SECOND = 100
+"""For all waiters together. They are woken when their job settles, so this only delays news of progress."""
+READERS = 4
+
+
+class Waiters:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._alarms: set[asyncio.Event] = set()
+        self._readers = CapacityLimiter(READERS)
+        self._stopping = False
+
+    def __len__(self) -> int:
+        return len(self._alarms)
+
+    async def wait(self, desk: Desk, job: Job, seconds: float) -> Job:
+        """The job once it has settled, or as it stands when the time is up or the server stops."""
+        if seconds > 0 and not job.settled:
+            async with aclosing(self.follow(desk, job.id, seconds)) as sightings:
+                async for job in sightings:
+                    if job.settled:
+                        break
+        return job
+
+    async def follow(self, desk: Desk, job_id: str, seconds: float) -> AsyncGenerator[Job]:
+        """The job as it stands, again and again."""
+        deadline = time.monotonic() + seconds
+        loop, alarm = asyncio.get_running_loop(), asyncio.Event()
+        self._alarms.add(alarm)
+        try:
+            with self._fleet.bell.listening(job_id, lambda _: loop.call_soon_threadsafe(alarm.set)):
+                while True:
+                    alarm.clear()
+                    yield await to_thread.run_sync(self._look, desk, job_id, limiter=self._readers)
+                    if self._stopping or (left := deadline - time.monotonic()) <= 0:
+                        return
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(min(left, max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND))):
+                            await alarm.wait()
+        finally:
+            self._alarms.discard(alarm)
+
+    def stop(self) -> None:
+        """Let every waiter go, so that the server can."""
+        self._stopping = True
+        for alarm in self._alarms:
+            alarm.set()
+
+    def _look(self, desk: Desk, job_id: str) -> Job:
+        self._fleet.dispatcher.while_waiting(job_id)
+        return desk.job(job_id)
