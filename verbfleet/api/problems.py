@@ -98,7 +98,9 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> Response:
-        return respond(_problem(500, "internal_error", "the server met a fault of its own; its log says where"))
+        return respond(
+            _problem(500, "internal_error", "the server met a fault of its own; its log says where")
+        )
 
 
 def _problem(status: int, code: str, detail: str, diagnostics: Sequence[JsonObject] = ()) -> Problem:

@@ -48,7 +48,9 @@ class Waiters:
                     if self._stopping or (left := deadline - time.monotonic()) <= 0:
                         return
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(min(left, max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND))):
+                        async with asyncio.timeout(
+                            min(left, max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND))
+                        ):
                             await alarm.wait()
         finally:
             self._alarms.discard(alarm)

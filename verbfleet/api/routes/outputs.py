@@ -21,9 +21,14 @@ from verbfleet.store.blobs import CHUNK_BYTES
 router = APIRouter(prefix="/v1/jobs/{job_id}/outputs", tags=["outputs"])
 
 MAX_ROWS = 10_000
-MEDIA_TYPES = {"json": "application/json", "csv": "text/csv", "jsonl": "application/jsonl", "text": "text/plain"}
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "jsonl": "application/jsonl",
+    "text": "text/plain",
+}
 PORT_TYPES = {"csv": ("records",), "jsonl": ("records",), "text": ("text", "artifact")}
-FILES = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
+FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
 
 
 class Form(Document):

@@ -53,7 +53,9 @@ def list_(scope: OnlyScope = None, as_json: Json = False) -> None:
 
 @token.command()
 def revoke(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A token's id, or a name for all that have it.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A token's id, or a name for all that have it.")
+    ],
     scope: OnlyScope = None,
 ) -> None:
     """Refuse a token from now on."""
@@ -71,13 +73,12 @@ def revoke(
 def _tokens() -> Iterator["Tokens"]:
     from verbfleet.settings import load_settings
     from verbfleet.store.database import Database
-    from verbfleet.store.engines import database_url
     from verbfleet.store.tokens import Tokens
 
     settings = load_settings()
     if settings.url and not (settings.database_url or (settings.home / "verbfleet.db").exists()):
         raise Refusal(
-            f"tokens are kept in the server's database, and {database_url(settings).database} does not exist; "
+            f"tokens are kept in the server's database, and {settings.home} holds none; "
             "run this where `verbfleet serve` runs, or set VERBFLEET_DATABASE_URL",
             code="usage",
         )
