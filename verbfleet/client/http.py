@@ -138,7 +138,7 @@ class HttpTransport:
     def _call(
         self, method: str, *path: str, stream: bool = False, resend: bool = True, **options: Any
     ) -> httpx.Response:
-        """With `resend`, a request whose connection breaks is sent once more, so it must be safe to repeat."""
+        """With `resend`, a request whose connection breaks is sent once more."""
         request = self._http.build_request(method, "/".join(map(_segment, path)), **options)
         if isinstance(options.get("content"), bytes):
             request.headers["Content-Type"] = "application/json"
