@@ -34,10 +34,15 @@ chaos: .venv/.dev
 soak: .venv/.dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
+bench: .venv/.dev .venv-peers/.installed
+	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ARGS)
+
 # Needs uv.
 lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file requirements.lock
+	uv pip compile --group peers --universal --python-version 3.11 --no-header --no-annotate \
+		--quiet --output-file benchmarks/peers.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -49,3 +54,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/.runtime
+
+.venv-peers/.installed: benchmarks/peers.lock
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement benchmarks/peers.lock
+	touch $@

@@ -161,6 +161,8 @@ class Client:
                 prepared[key] = self._with_uploads(value)
             elif key == "cases" and isinstance(value, Mapping):
                 prepared[key] = {name: self._with_uploads(inputs) for name, inputs in value.items()}
+            elif key == "cases" and isinstance(value, list):
+                prepared[key] = [self._with_uploads(inputs) for inputs in value]
         return prepared
 
     def _with_uploads(self, inputs: Any) -> Any:

@@ -53,7 +53,7 @@ def _feeds(step: PlanStep, old_names: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Differences:
-    """Of two finished runs that used a cache, since that is where each step's metrics are described."""
+    """Of two finished runs."""
 
     baseline: Run
     variant: Run
@@ -75,7 +75,7 @@ class Differences:
 
     def metrics(self) -> list[JsonObject]:
         """Those of every `metrics` port that both runs have, terminal or not."""
-        old, new = _metrics(self.baseline), _metrics(self.variant)
+        old, new = self.baseline.metrics, self.variant.metrics
         return [
             {"output": name, "metric": key, "baseline": a, "variant": b, "caused_by": self._causes(name)}
             for name in new
@@ -92,15 +92,6 @@ class Differences:
             edges = (edge for plan in plans for edge in plan.recipe.edges)
             related |= {edge.dst_step for edge in edges if (edge.src_step, edge.src_port) == (step_id, port)}
         return [s for s, how in self.changed.items() if s in related or how == f"renamed from {step_id}"]
-
-
-def _metrics(run: Run) -> dict[str, JsonObject]:
-    return {
-        f"{step_id}.{port}": stored["inline"]
-        for step_id, entry in run.found.items()
-        for port, stored in entry.get("ports", {}).items()
-        if stored["type"] == "metrics" and "inline" in stored
-    }
 
 
 def _content(stored: StoredPort | None) -> list[str] | None:

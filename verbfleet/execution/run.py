@@ -55,7 +55,7 @@ class Run:
         self.entries = entries
         self.keys = step_keys(site.scope, plan, entries)
         self.found: dict[str, JsonObject] = {}
-        """What is known of each finished step: `notes`, `shapes`, `by`, `proved` and, if cached, `ports`."""
+        """Each finished step's `notes`, `shapes`, `metrics`, `by`, `proved` and, if cached, `ports`."""
         self.inputs: JsonObject = {}
         """The `sha256` of the entry values, and each entry's notes and shape under `entries`."""
         self.seconds: dict[str, float] = {}
@@ -253,6 +253,15 @@ class Run:
     @property
     def reused(self) -> list[str]:
         return [step_id for step_id in self.found if step_id not in self.seconds]
+
+    @property
+    def metrics(self) -> dict[str, JsonObject]:
+        """Every `metrics` output by `step.port`, also those that later steps consume."""
+        return {
+            f"{step_id}.{port}": value
+            for step_id, entry in self.found.items()
+            for port, value in entry["metrics"].items()
+        }
 
     @property
     def proved(self) -> bool:

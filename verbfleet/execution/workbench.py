@@ -81,7 +81,7 @@ class Workbench(ExitStack):
         return True
 
     def run(self, step: PlanStep) -> JsonObject:
-        """Returns the step's `notes`, and the `shapes` of its outputs."""
+        """Returns the step's `notes`, the `shapes` of its outputs, and its `metrics` by port."""
         contract = step.contract
         node: JsonObject = {"id": contract.node_id}
         if contract.origin == "adopted":

@@ -13,7 +13,7 @@ from verbfleet.runtime.adopted import adopted_node
 from verbfleet.runtime.canonical import render_parts
 from verbfleet.runtime.files import decode_file
 from verbfleet.runtime.ports import Outputs, from_json
-from verbfleet.runtime.records import Records
+from verbfleet.runtime.records import Records, json_text
 from verbfleet.runtime.steps import GateFailure, StepFailure, collecting_notes
 from verbfleet.sandbox import wire
 from verbfleet.sandbox.wire import Frame
@@ -22,6 +22,7 @@ from verbfleet.schemas.canonical import joined_parts, parse_json
 Json = dict[str, Any]
 Payloads = Sequence[bytes]
 
+MAX_METRICS_BYTES = 4096
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
@@ -134,7 +135,9 @@ class Session:
             self._stored.pop(f"{step_id}.{port}", None)
         self._outputs[step_id] = outputs
         shapes = {port: _shape(outputs[port], port_type) for port, port_type in port_types.items()}
-        return Frame({"notes": notes, "shapes": shapes})
+        metrics = {port: outputs[port] for port, port_type in port_types.items() if port_type == "metrics"}
+        small = {port: value for port, value in metrics.items() if len(json_text(value)) <= MAX_METRICS_BYTES}
+        return Frame({"notes": notes, "shapes": shapes, "metrics": small})
 
     def do_prove(self, _: Payloads, step_id: str, port_types: Json) -> Frame:
         """Run the emitted module's version of a step on the same inputs, and name the outputs that differ."""
