@@ -18,6 +18,7 @@ from verbfleet.verbs.base import Done, Verb
 from verbfleet.verbs.context import Context
 from verbfleet.verbs.endings import conclude
 from verbfleet.verbs.run_recipe import receipt_of
+from verbfleet.verbs.signing import Signer
 from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
 
 SIDES = ("baseline", "variant")
@@ -42,6 +43,7 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
     changed = changed_steps(baseline, variant)
     if not changed:
         return conclude(VERB, None, {}, no_change=True, warnings=warnings)
+    signer = Signer(context)
     shared = [step_id for step_id, key in variant.keys.items() if key in baseline.keys.values()]
     for side, run in runs.items():
         with _naming(side):
@@ -56,9 +58,13 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
         "changed_metrics": differences.metrics(),
     }
     for side, run in runs.items():
+        receipt, inputs_ref = receipt_of(run, outputs[side], context), keep_inputs(inputs, run.entries, shelf)
+        envelope, pins = signer.sign(receipt, run.plan, inputs_ref)
         details[side] = {
-            "receipt": receipt_of(run, outputs[side], context).to_json(),
-            "inputs_ref": keep_inputs(inputs, run.entries, shelf),
+            "receipt": receipt.to_json(),
+            "envelope": envelope,
+            **pins,
+            "inputs_ref": inputs_ref,
             "outputs_ref": shelf.keep(outputs[side]),
         }
     product = {

@@ -1,5 +1,7 @@
 """run-recipe: run a recipe on its inputs, and leave a receipt."""
 
+from dataclasses import replace
+
 from verbfleet.errors import Refusal
 from verbfleet.execution.engine import engine, environment
 from verbfleet.execution.entries import bind_entries
@@ -11,6 +13,7 @@ from verbfleet.schemas.requests import RunRequest
 from verbfleet.verbs.base import Done, Verb
 from verbfleet.verbs.context import Context
 from verbfleet.verbs.endings import conclude
+from verbfleet.verbs.signing import Signer
 from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
 
 
@@ -23,6 +26,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
     recipe_ref = shelf.keep_bytes(given.body)
     inputs, warnings = read_inputs(request.inputs, given, shelf)
     entries = bind_entries(plan, inputs.inputs)
+    signer = Signer(context)
 
     cache = context.tools.cache if request.use_cache and not inputs.contains_personal_data else None
     run = Run(context.site, plan, entries, cache=cache, prove=request.verify_equivalence)
@@ -39,9 +43,11 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
 
     receipt = receipt_of(run, outputs, context)
     expected = given.expected_output_for(plan, inputs)
+    inputs_ref = keep_inputs(inputs, entries, shelf)
+    envelope, pins = signer.sign(receipt, plan, inputs_ref)
     product = {
         "recipe_ref": recipe_ref,
-        "inputs_ref": keep_inputs(inputs, entries, shelf),
+        "inputs_ref": inputs_ref,
         "tool_code": context.tool_code,
         "plan_sha256": receipt.plan_sha256,
         "input_sha256": receipt.input_sha256,
@@ -57,7 +63,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         "environment": environment(),
     }
     inline, omitted = _split_outputs(outputs)
-    return conclude(
+    done = conclude(
         VERB,
         product,
         {
@@ -70,9 +76,10 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         outputs_omitted=omitted,
         steps=run.steps,
         warnings=[*warnings, *run.warnings],
-        details={"recipe_ref": recipe_ref},
+        details={"recipe_ref": recipe_ref, **pins},
         sandbox=receipt.sandbox,
     )
+    return replace(done, envelope=envelope)
 
 
 def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:

@@ -1,0 +1,1 @@
+"""Signing receipts, finding them, and bundles that anyone can check."""

@@ -1,0 +1,141 @@
+"""A run in one file: the envelope, the documents that it signs, and the files that those name.
+
+The key vouches for the envelope, the envelope for each document, and `inputs.json` for each file.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import TypeAdapter, ValidationError
+
+from verbfleet.errors import Refusal
+from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer
+from verbfleet.receipts.envelope import INPUTS, NODES, OUTPUTS, RECIPE, Envelope, Statement
+from verbfleet.receipts.keys import PublicKey
+from verbfleet.schemas.canonical import canonical, parse_json
+from verbfleet.schemas.contract import Contract, code_digest
+from verbfleet.schemas.inputs import BlobRef, RunInputs
+from verbfleet.schemas.job import Receipt
+
+ENVELOPE = "envelope.json"
+MAX_ENVELOPE_BYTES = 1 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
+"""For the recipe, the inputs and the nodes, which are read whole. Files and outputs are streamed."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Every digest in it has been checked."""
+
+    key_id: str
+    receipt: Receipt
+    inputs: RunInputs
+    adopted: list[Contract]
+    members: dict[str, Member]
+    reader: Reader
+
+    def read(self, name: str) -> bytes:
+        return self.reader.read(self.members[name])
+
+    @property
+    def files(self) -> list[str]:
+        return list(_files_named(self.inputs))
+
+
+def write_bundle(
+    file: BinaryIO,
+    envelope: Envelope,
+    outputs: Iterable[bytes],
+    noun: Callable[[str], bytes],
+    blob: Callable[[str], Iterable[bytes]],
+) -> None:
+    subjects = Statement.read(envelope.payload).subjects
+    documents = {
+        name: noun(f"sha256:{subjects[name]}") for name in (RECIPE, INPUTS, NODES) if name in subjects
+    }
+    writer = Writer(file)
+    for name, body in {ENVELOPE: canonical(envelope.to_json()), **documents}.items():
+        writer.add(name, [body])
+    for name, sha256 in _files_named(RunInputs.read(parse_json(documents[INPUTS], INPUTS))).items():
+        writer.add(name, blob(f"sha256:{sha256}"))
+    writer.add(OUTPUTS, outputs)
+    writer.finish()
+
+
+@contextmanager
+def open_bundle(path: Path, keys: Sequence[PublicKey] | None) -> Iterator[Bundle]:
+    """Raises a Refusal that names the first broken link. With `keys` None, anybody may have signed it."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
+    with file:
+        if not file.seekable():
+            raise Refusal(f"cannot read {path}: a bundle must be a file, not a pipe", code="file_unreadable")
+        yield _checked(Reader(file), keys)
+
+
+def _checked(reader: Reader, keys: Sequence[PublicKey] | None) -> Bundle:
+    members = {ENVELOPE: reader.expect(ENVELOPE, MAX_ENVELOPE_BYTES)}
+
+    def take(name: str, sha256: str, named_by: str, max_bytes: int = MAX_MEMBER_BYTES) -> None:
+        members[name] = reader.expect(name, max_bytes)
+        if (found := reader.sha256(members[name])) != sha256:
+            message = f"{name} was changed: its SHA-256 is {found}, but {named_by} names {sha256}"
+            raise Refusal(message, code="digest_mismatch")
+
+    envelope = _envelope(reader.read(members[ENVELOPE]))
+    if keys is not None:
+        envelope.require_signed(keys)
+    statement = Statement.read(envelope.payload)
+    for name in (RECIPE, INPUTS, NODES):
+        if name in statement.subjects:
+            take(name, statement.subjects[name], "the envelope", MAX_DOCUMENT_BYTES)
+    inputs = RunInputs.read(parse_json(reader.read(members[INPUTS]), INPUTS))
+    adopted = _adopted(reader.read(members[NODES]), statement.receipt) if NODES in members else []
+    for name, sha256 in _files_named(inputs).items():
+        take(name, sha256, INPUTS)
+    take(OUTPUTS, statement.subjects[OUTPUTS], "the envelope")
+    reader.expect_end()
+    return Bundle(envelope.key_id, statement.receipt, inputs, adopted, members, reader)
+
+
+def _envelope(body: bytes) -> Envelope:
+    try:
+        document = parse_json(body, ENVELOPE)
+    except Refusal as refusal:
+        raise Refusal(refusal.message, code="envelope_malformed") from None
+    if canonical(document) != body:
+        raise Refusal(f"{ENVELOPE} was changed: it is not canonical JSON", code="envelope_malformed")
+    return Envelope.read(document)
+
+
+def _files_named(inputs: RunInputs) -> dict[str, str]:
+    """Each uploaded file's digest, by its name in the bundle."""
+    files = (value for value in inputs.inputs.values() if isinstance(value, dict) and "$blob" in value)
+    digests = {BlobRef.parse(file, f"a file in {INPUTS}").blob.removeprefix("sha256:") for file in files}
+    return {f"files/{sha256}": sha256 for sha256 in sorted(digests)}
+
+
+def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:
+    try:
+        contracts = TypeAdapter(list[Contract]).validate_json(body, strict=True)
+    except ValidationError:
+        raise Refusal(f"{NODES} is not a list of node contracts", code="bundle_malformed") from None
+    for contract in contracts:
+        # Only a node that is marked as adopted gets a confined sandbox of its own.
+        if contract.origin != "adopted" or not contract.source_code:
+            raise Refusal(f"{NODES} holds a node that is not an adopted one", code="bundle_malformed")
+        if (
+            not code_digest(contract.source_code)
+            == contract.code_sha256
+            == receipt.nodes.get(contract.node_id)
+        ):
+            message = (
+                f"the source of {contract.node_id[:130]!r} in {NODES} is not the one that the receipt names"
+            )
+            raise Refusal(message, code="digest_mismatch")
+    return contracts
