@@ -18,6 +18,7 @@ from verbfleet.sandbox.supervisor import Sandbox
 from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.job import DEFAULT_SCOPE
 from verbfleet.settings import Settings
+from verbfleet.store.adoptions import Adoptions
 from verbfleet.store.blobs import Blobs
 from verbfleet.store.database import Database
 from verbfleet.store.facts import Facts
@@ -33,6 +34,7 @@ class Toolkit:
     blobs: Blobs
     cache: Cache
     _verification: Verification | None = field(default=None, init=False)
+    _catalogs: dict[str, tuple[int, Catalog]] = field(default_factory=dict, init=False)
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -51,7 +53,12 @@ class Toolkit:
         return self.verification.sandbox_level
 
     def catalog(self, scope: str) -> Catalog:
-        return builtin_catalog()
+        """One indexed query, for the changes since this process last looked. Mostly there are none."""
+        seen, catalog = self._catalogs.get(scope) or (0, builtin_catalog())
+        if changes := Adoptions(self.database).history(scope, after=seen):
+            catalog = catalog.including(change.contract for change in changes)
+            self._catalogs[scope] = changes[-1].seq, catalog
+        return catalog
 
     @property
     def verification(self) -> Verification:
