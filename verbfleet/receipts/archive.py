@@ -33,7 +33,7 @@ class Writer:
         start = self._file.tell()
         self._file.write(bytes(BLOCK))
         size = sum(map(self._file.write, chunks))
-        _require_within(name, size, MAX_MEMBER_BYTES)
+        require_within(name, size, MAX_MEMBER_BYTES)
         self._file.write(bytes(-size % BLOCK))
         self._file.seek(start)
         self._file.write(_header(name, size))
@@ -56,7 +56,7 @@ class Reader:
         size = int(header[124:135], 8) if re.fullmatch(rb"[0-7]{11}", header[124:135]) else 0
         if header != _header(name, size):
             raise _malformed(self._misfit(name, header))
-        _require_within(name, size, max_bytes)
+        require_within(name, size, max_bytes)
         member, padding = Member(name, self._next + BLOCK, size), -size % BLOCK
         self._next = member.offset + size + padding
         if self._next > self._size:
@@ -111,7 +111,7 @@ def _name_in(header: bytes) -> str:
     return header[:100].partition(b"\0")[0].decode(errors="replace") if header[257:262] == b"ustar" else ""
 
 
-def _require_within(name: str, size: int, max_bytes: int) -> None:
+def require_within(name: str, size: int, max_bytes: int) -> None:
     if size > max_bytes:
         raise TooLarge(f"the bundle's {name} has {size:,} bytes, and the limit is {max_bytes:,}")
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from pydantic import TypeAdapter, ValidationError
 
 from verbfleet.errors import Refusal
-from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer
+from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer, require_within
 from verbfleet.receipts.envelope import INPUTS, NODES, OUTPUTS, RECIPE, Envelope, Statement
 from verbfleet.receipts.keys import PublicKey
 from verbfleet.schemas.canonical import canonical, parse_json
@@ -37,7 +37,8 @@ class Bundle:
     members: dict[str, Member]
     reader: Reader
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> bytes:
+        require_within(name, self.members[name].size, max_bytes)
         return self.reader.read(self.members[name])
 
     @property

@@ -76,7 +76,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         outputs_omitted=omitted,
         steps=run.steps,
         warnings=[*warnings, *run.warnings],
-        details={"recipe_ref": recipe_ref, **pins},
+        details={"recipe_ref": recipe_ref, "metrics": run.metrics, **pins},
         sandbox=receipt.sandbox,
     )
     return replace(done, envelope=envelope)
