@@ -65,11 +65,17 @@ def _numbers(item: str) -> list[str]:
     try:
         parts = [Decimal(part) for part in item.split(":")]
         start, stop, step = parts * 2 + [Decimal(1)] if len(parts) == 1 else parts
-        if all(math.isfinite(part) for part in parts) and step > 0 and 0 <= stop - start < step * MAX_VARIANTS:
+        if (
+            all(math.isfinite(part) for part in parts)
+            and step > 0
+            and 0 <= stop - start < step * MAX_VARIANTS
+        ):
             return [str(start + index * step) for index in range(int((stop - start) // step) + 1)]
     except (DecimalException, ValueError):
         pass
-    raise _usage(f"--try: {item!r} is neither a number nor a rising FROM:TO:STEP of at most {MAX_VARIANTS:,} values")
+    raise _usage(
+        f"--try: {item!r} is neither a number nor a rising FROM:TO:STEP of at most {MAX_VARIANTS:,} values"
+    )
 
 
 def _weight(name: str, text: str) -> float:

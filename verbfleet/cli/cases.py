@@ -26,7 +26,9 @@ def cases_slot(
     port = _port(plan_of(session, recipe), port, shared)
     files = list(dict.fromkeys(file for path in paths for file in _files_at(path)))
     if len(files) > MAX_CASES:
-        raise TooLarge(f"there are {len(files):,} files, and a batch takes {MAX_CASES:,}; send several batches")
+        raise TooLarge(
+            f"there are {len(files):,} files, and a batch takes {MAX_CASES:,}; send several batches"
+        )
     flags = shared.model_dump(exclude={"inputs"}, exclude_defaults=True)
     cases = {}
     for number, file in enumerate(files, 1):
@@ -60,7 +62,9 @@ def save_batch(session: Session, manifest: JsonObject, folder: Path, records_for
 
 def _port(plan: Plan, named: str | None, shared: RunInputs) -> str:
     free = [entry for entry in plan.entries if not {entry.name, entry.port} & shared.inputs.keys()]
-    fitting = [entry.name for entry in free if (named in (entry.name, entry.port) if named else entry.required)]
+    fitting = [
+        entry.name for entry in free if (named in (entry.name, entry.port) if named else entry.required)
+    ]
     if len(fitting) != 1:
         ports = ", ".join(entry.name for entry in free) or "none"
         message = f"--port must name the one input that the files feed, and -i any others; free are: {ports}"

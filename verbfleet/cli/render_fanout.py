@@ -18,13 +18,20 @@ def show_batch(job: Job, manifest: JsonObject) -> None:
         say(plain("done  ", "green"), plain(case["job_id"], "dim"), case["name"])
     _more(len(done) - SHOWN_CASES, "done")
     for case in failed[:SHOWN_CASES]:
-        say(plain("failed", "bold red"), plain(case["job_id"], "dim"), f"{case['name']}: {case['error']['message']}")
+        say(
+            plain("failed", "bold red"),
+            plain(case["job_id"], "dim"),
+            f"{case['name']}: {case['error']['message']}",
+        )
     _more(len(failed) - SHOWN_CASES, "failed")
     say(f"{manifest['succeeded']:,} of {manifest['total']:,} cases succeeded.")
 
 
 def show_tuning(job: Job, tuning: JsonObject) -> None:
-    rounds = ([r["round"], r["variants"], r["best_score"], f"{r['decision']}: {r['reason']}"] for r in tuning["rounds"])
+    rounds = (
+        [r["round"], r["variants"], r["best_score"], f"{r['decision']}: {r['reason']}"]
+        for r in tuning["rounds"]
+    )
     figures = ["round", "variants", "best"]
     out.print(table([*figures, ""], rounds, right=figures))
     out.print()
@@ -48,7 +55,10 @@ def _show_ranking(tuning: JsonObject) -> None:
 
     def row(variant: JsonObject) -> list[Any]:
         rank = plain(f"baseline {variant['rank']}", "bold") if variant["baseline"] else variant["rank"]
-        values = [*(variant["params"][name] for name in params), *(variant["metrics"][name] for name in metrics)]
+        values = [
+            *(variant["params"][name] for name in params),
+            *(variant["metrics"][name] for name in metrics),
+        ]
         return [rank, variant["score"], *values]
 
     headers = ["rank", "score", *_shortened([*params, *metrics])]

@@ -79,7 +79,12 @@ def replay_bundle(path: Path, key_files: Iterable[Path] = ()) -> Replay:
 
 def _run(bundle: Bundle, plan: Plan, settings: Settings, replay: Replay) -> None:
     # An operator's leave to run their own nodes unconfined is no leave to run a stranger's.
-    limits = Limits(settings.sandbox_memory_bytes, settings.sandbox_output_bytes, settings.sandbox_threads, allow_unconfined_code=False)
+    limits = Limits(
+        settings.sandbox_memory_bytes,
+        settings.sandbox_output_bytes,
+        settings.sandbox_threads,
+        allow_unconfined_code=False,
+    )
     with (
         tempfile.TemporaryDirectory(prefix="verbfleet-replay-") as scratch,
         closing(Sandbox(limits)) as sandbox,

@@ -9,14 +9,17 @@ from verbfleet.cli.options import Files, InputsFile, Json, OutFormat, Overrides,
 
 app = typer.Typer()
 
-PersonalData = Annotated[bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")]
+PersonalData = Annotated[
+    bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")
+]
 
 
 @app.command(rich_help_panel="Recipes")
 def batch(
     recipe: RecipeArgument,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="A case each. A folder stands for the files in it.")
+        list[Path],
+        typer.Argument(metavar="FILE...", help="A case each. A folder stands for the files in it."),
     ],
     port: Annotated[
         str | None, typer.Option(help="The port that they feed. Unset, the one that -i and --inputs leave.")
@@ -28,7 +31,9 @@ def batch(
         Path | None, typer.Option(metavar="DIR", help="Write manifest.json and a folder per case here.")
     ] = None,
     records_format: OutFormat = "csv",
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
+    ] = False,
     personal_data: PersonalData = False,
     queue: Queue = None,
     as_json: Json = False,
@@ -75,7 +80,9 @@ def tune(
     overrides: Overrides = None,
     round_size: Annotated[int | None, typer.Option(metavar="N", help="Variants in a round; 25.")] = None,
     max_rounds: Annotated[int | None, typer.Option(metavar="N", help="The most rounds; 8.")] = None,
-    patience: Annotated[int | None, typer.Option(metavar="N", help="Stop after N rounds with no gain.")] = None,
+    patience: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop after N rounds with no gain.")
+    ] = None,
     target: Annotated[float | None, typer.Option(metavar="SCORE", help="Stop at this score.")] = None,
     best: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the best recipe here.")] = None,
     personal_data: PersonalData = False,
