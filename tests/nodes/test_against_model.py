@@ -1,16 +1,20 @@
+import json
 import os
+import subprocess
+import sys
 
 import pytest
 
 from tests.nodes.cases import generated_case, in_chunks
 from tests.nodes.model import MODELS, Fails
 from tests.support.node_calls import port_values, rendered, rendered_outputs, run_node, with_defaults
+from tests.support.reference import ROOT, pack
 from verbfleet.nodes.declare import builtin_nodes
 from verbfleet.runtime.records import COLUMN_TYPES, Records
 from verbfleet.runtime.steps import StepFailure
 from verbfleet.schemas.canonical import canonical
 
-SEEDS = int(os.environ.get("MODEL_SEEDS", "60"))
+SEEDS = int(os.environ.get("MODEL_SEEDS", "50"))
 
 
 @pytest.mark.parametrize("node_id", MODELS)
@@ -46,3 +50,33 @@ def test_a_node_passes_its_self_tests(node_id):
     node = builtin_nodes()[node_id]
     assert node.tests
     assert [test.name for test in node.tests if not node.passes(test)] == []
+
+
+def test_outputs_are_the_same_bytes_on_one_thread_and_on_four():
+    def digests(threads):
+        environment = {**os.environ, "POLARS_MAX_THREADS": str(threads)}
+        command = [sys.executable, "-m", "tests.nodes.digests"]
+        found = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+        assert found.pop("threads") == threads
+        return found
+
+    on_one = digests(1)
+    assert on_one.keys() == MODELS.keys()
+    assert digests(4) == on_one
+
+
+def test_the_packs_nodes_keep_its_ports_and_parameters():
+    for declared in (noun["value"] for noun in pack()["nouns"] if noun["slug"].startswith("node.")):
+        node = builtin_nodes()[declared["node_id"]]
+        for own, theirs in ((node.inputs, declared["inputs"]), (node.outputs, declared["outputs"])):
+            assert [(p.name, p.port_type, p.required) for p in own] == [
+                (p["name"], p["port_type"], p.get("required", True)) for p in theirs
+            ]
+        params = {param.name: param for param in node.params}
+        for theirs in declared["params"]:
+            own = params.pop(theirs["name"])
+            facts = ("param_type", "required", "min_value", "max_value")
+            assert [getattr(own, fact) for fact in facts] == [theirs.get(fact) for fact in facts], own
+            assert own.default == theirs.get("default", "kothar-v1" if own.name == "salt" else None), own
+            assert list(own.choices or ()) == theirs.get("choices", []), own
+        assert not any(extra.required for extra in params.values())

@@ -86,17 +86,18 @@ def impute_numeric(rows: Records, *, fields: list[str], strategy: str, fill_valu
     for field in fields:
         numbers = as_numbers(rows, field)
         if numbers.has_nulls():
-            fill = repeated(r6(fill_for(present(numbers), strategy, fill_value)), rows.height)
+            fill = repeated(r6(fill_for(numbers, strategy, fill_value)), rows.height)
             filled = choose_cells(numbers.is_null(), fill, column_of(rows, field))
             rows = with_column(rows, find_column(rows, field), filled)._replace(blurred=rows.blurred)
             imputed += numbers.null_count()
     return {"rows": rows, "impute_stats": {"imputed_cells": imputed, "field_count": len(fields)}}
 
 
-def fill_for(values: pl.Series, strategy: str, constant: float) -> float:
-    if strategy == "constant" or values.is_empty():
+def fill_for(numbers: pl.Series, strategy: str, constant: float) -> float:
+    count = len(numbers) - numbers.null_count()
+    if strategy == "constant" or not count:
         return constant
-    return median_of(values) if strategy == "median" else exact_sum(values) / len(values)
+    return median_of(present(numbers)) if strategy == "median" else exact_sum(numbers) / count
 
 
 @node(

@@ -8,7 +8,7 @@ from verbfleet.nodes.declare import SelfTest, node
 from verbfleet.runtime.columns import counted, quoted
 from verbfleet.runtime.ports import Outputs, metric_value
 from verbfleet.runtime.records import Records
-from verbfleet.runtime.rounding import r6, require_finite, share_of
+from verbfleet.runtime.rounding import LARGEST_SQUARABLE, r6, require_at_most, share_of
 from verbfleet.runtime.steps import note
 from verbfleet.runtime.sums import exact_sum
 from verbfleet.runtime.vectors import count_true, presence
@@ -79,8 +79,7 @@ def binary_metrics(rows: Records, *, score_field: str, label_field: str, thresho
     scores, truths = scores_and_truths(rows, score_field, label_field)
     if odd := count_true((scores < 0.0) | (scores > 1.0)):
         note(f"{quoted(score_field)} is outside 0 to 1 in {counted(odd, 'row')}, which skews brier_score.")
-        every_score = as_numbers(rows, score_field)
-        require_finite(every_score * every_score, "the squared error")
+        require_at_most(as_numbers(rows, score_field), LARGEST_SQUARABLE, "square")
     predictions = scores >= threshold
     hits = count_true(predictions & truths)
     precision, recall = (hits / count_true(side) if hits else 0.0 for side in (predictions, truths))

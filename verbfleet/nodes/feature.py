@@ -9,12 +9,18 @@ from verbfleet.nodes.declare import SelfTest, node
 from verbfleet.runtime.columns import counted, quoted, with_column
 from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records
-from verbfleet.runtime.rounding import FLOAT_EPSILON, r6, require_finite, rounded, rounded_estimates
-from verbfleet.runtime.steps import StepFailure, note
+from verbfleet.runtime.rounding import (
+    FLOAT_EPSILON,
+    LARGEST_SQUARABLE,
+    r6,
+    require_at_most,
+    require_finite,
+    rounded,
+    rounded_estimates,
+)
+from verbfleet.runtime.steps import note
 from verbfleet.runtime.vectors import (
     count_true,
-    first_row,
-    largest_magnitude,
     patched,
     presence,
     present,
@@ -24,7 +30,6 @@ from verbfleet.runtime.views import as_numbers
 from verbfleet.schemas.contract import Param, Port
 
 FLAT_DEVIATION = 1e-9
-LARGEST_SQUARABLE = 1e150
 ZSCORES_PER_BLOCK = 65_536
 
 
@@ -141,9 +146,7 @@ def rolling_zscore(rows: Records, *, field: str, output_field: str, window: int)
     default, so a threshold of 3 needs a window of more than 10.
     """
     numbers = as_numbers(rows, field)
-    if largest_magnitude(numbers) > LARGEST_SQUARABLE:
-        row = first_row(numbers.abs() > LARGEST_SQUARABLE)
-        raise StepFailure(f"{quoted(field)} is too large to square in row {row}; scale the values down")
+    require_at_most(numbers, LARGEST_SQUARABLE, "square")
     values = present(numbers)
     opening = values.slice(0, window - 1).to_list()
     scores = pl.Series([r6(last_zscore(opening[: end + 1])) for end in range(len(opening))], dtype=pl.Float64)

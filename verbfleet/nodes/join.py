@@ -73,7 +73,9 @@ def keyed_enrich(
     Each left row takes the first right row of its key, so rows never multiply. Where a column exists on both
     sides, only the left's null cells are filled. An unmatched row gets nulls, or is dropped by `inner`.
     """
-    positions = positions_in(as_keys(left_rows, key_field), as_keys(right_rows, key_field))
+    positions = first_matches(
+        side_keys(left_rows, [key_field], "left_rows"), side_keys(right_rows, [key_field], "right_rows")
+    )
     stats = {"left_count": left_rows.height, "matched_count": left_rows.height - positions.null_count()}
     if how == "inner":
         left_rows, positions = keep_rows(left_rows, presence(positions)), present(positions)
@@ -85,6 +87,20 @@ def keyed_enrich(
         columns[name] = column
     joined = Records(columns, left_rows.height, {**added.blurred, **left_rows.blurred})
     return {"rows": joined, "join_stats": {**stats, "output_count": joined.height}}
+
+
+def side_keys(rows: Records, fields: list[str], port: str) -> pl.Series:
+    try:
+        return combined_keys([as_keys(rows, field) for field in fields])
+    except StepFailure as failure:
+        raise StepFailure(f"in {port}, {failure}") from None
+
+
+def first_matches(left_keys: pl.Series, right_keys: pl.Series) -> pl.Series:
+    positions = positions_in(left_keys, right_keys)
+    if len(left_keys) and len(right_keys) and positions.null_count() == len(positions):
+        note("No row matched. Keys are compared exactly: letter case and leading zeros count.")
+    return positions
 
 
 def columns_to_add(right_rows: Records, key_fields: list[str], prefix: str) -> Records:
@@ -168,9 +184,9 @@ def on_keys(
     right_fields = right_fields or left_fields
     if not left_fields or len(right_fields) != len(left_fields):
         raise StepFailure("left_fields and right_fields must name equally many columns, and at least one")
-    left_keys = combined_keys([as_keys(left_rows, field) for field in left_fields])
-    right_keys = combined_keys([as_keys(right_rows, field) for field in right_fields])
-    matched = positions_in(left_keys, right_keys).is_not_null()
+    left_keys = side_keys(left_rows, left_fields, "left_rows")
+    right_keys = side_keys(right_rows, right_fields, "right_rows")
+    matched = presence(first_matches(left_keys, right_keys))
     if how == "anti":
         joined = keep_rows(left_rows, ~matched)
     else:

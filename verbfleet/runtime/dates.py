@@ -23,6 +23,7 @@ FIRST_TRUE_EXCEL_DAY = 61
 EARLIEST_SECOND, LATEST_SECOND = -62_135_424_000, 253_402_128_000
 """The years 1 to 9999, less two days at each end for offsets."""
 
+COMPACT_ISO_CLOCK = r"^([0-9]{8}T[0-9]{2})([0-9]{2})([0-9]{2})"
 DAY_AND_CLOCK = r"^(?P<day>.*?[0-9])(?:[Tt:_]|,? +(?:at +)?)(?P<clock>[0-9]{1,2}:[0-9]{2}(?:[^0-9].*)?)$"
 CLOCK_PARTS = (
     r"(?i)^(?P<hour>[0-9]+):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?"
@@ -70,7 +71,9 @@ def as_moments(rows: Records, name: str, reading: DateReading) -> pl.DataFrame:
 
 
 def spelled_moments(texts: pl.Series, layout: str, name: str) -> pl.DataFrame:
-    day, clock = texts.str.extract_groups(DAY_AND_CLOCK).struct.unnest()
+    day, clock = (
+        texts.str.replace(COMPACT_ISO_CLOCK, "$1:$2:$3").str.extract_groups(DAY_AND_CLOCK).struct.unnest()
+    )
     days = calendar_days(day.fill_null(texts), layout, name).cast(pl.Int64) * (SECONDS_PER_DAY * MICROSECONDS)
     has_clock = pl.col("clock").is_not_null()
     cells = pl.DataFrame({"day": days, "clock": clock})

@@ -13,6 +13,8 @@ ROUNDING_SHIFT = 1.5 * 2.0**52
 LARGEST_SCALABLE = 2.0**51 / 1e6
 COARSER_THAN_SIX_DECIMALS = 2.0**33
 FLOAT_EPSILON = 2.0**-52
+LARGEST_SUMMAND = 1e290
+LARGEST_SQUARABLE = 1e140
 
 
 def r6(number: float) -> float:
@@ -34,6 +36,12 @@ def require_finite(values: pl.Series, what: str) -> None:
         raise StepFailure(
             f"{what} is too large for a number in row {first_row(overflowed)}; scale the values down"
         )
+
+
+def require_at_most(values: pl.Series, limit: float, use: str) -> None:
+    if largest_magnitude(values) > limit:
+        row = first_row(values.abs() > limit)
+        raise StepFailure(f"{values[row - 1]!r} is too large to {use}, in row {row}; scale the values down")
 
 
 def rounded(values: pl.Series) -> pl.Series:

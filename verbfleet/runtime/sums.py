@@ -5,10 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from verbfleet.runtime.steps import StepFailure
+from verbfleet.runtime.rounding import LARGEST_SUMMAND, require_at_most
 from verbfleet.runtime.vectors import largest_magnitude, or_else
-
-LARGEST_SUMMAND = 1e290
 
 
 def exact_layers(values: pl.Series) -> list[pl.Series]:
@@ -16,10 +14,9 @@ def exact_layers(values: pl.Series) -> list[pl.Series]:
 
     This is the error-free extraction of Rump, Ogita and Oishi. Ordinary data needs one to three layers.
     """
+    require_at_most(values, LARGEST_SUMMAND, "sum")
     layers: list[pl.Series] = []
     while size := largest_magnitude(values):
-        if size > LARGEST_SUMMAND:
-            raise StepFailure(f"{size!r} is too large to sum; filter it out or scale the values down")
         shift = math.ldexp(1.0, math.frexp(size)[1] + len(values).bit_length() + 1)
         layers.append((values + shift) - shift)
         values = values - layers[-1]
@@ -61,6 +58,8 @@ def row_sums(columns: list[pl.Series]) -> pl.Series:
     """Row by row, what `math.fsum` gives. Null where a cell is."""
     if len(columns) <= 2:
         return sum_of_layers(columns)
+    for column in columns:
+        require_at_most(column, LARGEST_SUMMAND, "sum")
     height = len(columns[0])
     subtotals = []
     for layer in exact_layers(pl.concat(columns)):
