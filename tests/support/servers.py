@@ -98,6 +98,11 @@ class Server:
         eventually(serving, f"{type(self).__name__} to start")
         return self
 
+    def ready(self):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 5):
+            return True
+        return False
+
     def stop(self):
         if self.process:
             self.resume()
@@ -232,11 +237,6 @@ class S3(Server):
 
     def command(self):
         return [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(self.port)]
-
-    def ready(self):
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 5):
-            return True
-        return False
 
     def new_bucket(self):
         """An `s3://` URL with a prefix, in an empty bucket."""
