@@ -186,3 +186,9 @@ def test_buckets_and_ranges_agree_with_the_standard_library(zone):
 def test_a_range_of_days_must_make_sense(params, message):
     with pytest.raises(StepFailure, match=message):
         call("filter.by_date", cells("2026-01-05"), field="x", **params)
+
+
+@pytest.mark.parametrize("iso", SPELLINGS)
+def test_a_column_of_one_spelling_is_read_alike(iso):
+    for text in SPELLINGS[iso]:
+        assert parsed(text, None) == [iso, None], text

@@ -3,8 +3,6 @@
 import datetime
 from typing import Any
 
-import polars as pl
-
 from verbfleet.nodes.declare import SelfTest, node
 from verbfleet.nodes.filter import EXCLUDE_PARAM, GATE_INPUTS, GATE_OUTPUTS, gate_outputs, gate_self_test
 from verbfleet.runtime.columns import find_column, quoted, with_column
@@ -115,21 +113,10 @@ def parse_dates(rows: Records, *, field: str, output_field: str, **reading: Any)
     give null.
     """
     moments = as_moments(rows, field, DateReading(**reading))
-    moment = pl.col("moment")
     has_fractions = (moments["moment"].dt.microsecond() != 0).any()
-    clock = moment.dt.to_string("%Y-%m-%dT%H:%M:%S" + ("%.6f" if has_fractions else ""))
-    spelled = (
-        pl.when("is_utc")
-        .then(clock + "Z")
-        .when("has_clock")
-        .then(clock)
-        .otherwise(moment.dt.date().cast(pl.String))
-    )
-    return {
-        "rows": with_column(
-            rows, output_field or find_column(rows, field), moments.select(spelled).to_series()
-        )
-    }
+    full = moments["moment"].dt.to_string("%Y-%m-%dT%H:%M:%S" + ("%.6f" if has_fractions else ""))
+    texts = (full + "Z").zip_with(moments["is_utc"], full).zip_with(moments["has_clock"], full.str.head(10))
+    return {"rows": with_column(rows, output_field or find_column(rows, field), texts)}
 
 
 @node(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from verbfleet.runtime.cells import is_missing_marker
+from verbfleet.runtime.cells import empty_as_null, is_missing_marker
 from verbfleet.runtime.columns import column_of, counted, quoted
 from verbfleet.runtime.date_spellings import calendar_days
 from verbfleet.runtime.records import Records
@@ -23,6 +23,7 @@ FIRST_TRUE_EXCEL_DAY = 61
 EARLIEST_SECOND, LATEST_SECOND = -62_135_424_000, 253_402_128_000
 """The years 1 to 9999, less two days at each end for offsets."""
 
+ISO_DAY_AND_CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[0-9]{2})"
 COMPACT_ISO_CLOCK = r"^([0-9]{8}T[0-9]{2})([0-9]{2})([0-9]{2})"
 DAY_AND_CLOCK = r"^(?P<day>.*?[0-9])(?:[Tt:_]|,? +(?:at +)?)(?P<clock>[0-9]{1,2}:[0-9]{2}(?:[^0-9].*)?)$"
 CLOCK_PARTS = (
@@ -71,10 +72,8 @@ def as_moments(rows: Records, name: str, reading: DateReading) -> pl.DataFrame:
 
 
 def spelled_moments(texts: pl.Series, layout: str, name: str) -> pl.DataFrame:
-    day, clock = (
-        texts.str.replace(COMPACT_ISO_CLOCK, "$1:$2:$3").str.extract_groups(DAY_AND_CLOCK).struct.unnest()
-    )
-    days = calendar_days(day.fill_null(texts), layout, name).cast(pl.Int64) * (SECONDS_PER_DAY * MICROSECONDS)
+    day, clock = split_day_and_clock(texts)
+    days = calendar_days(day, layout, name).cast(pl.Int64) * (SECONDS_PER_DAY * MICROSECONDS)
     has_clock = pl.col("clock").is_not_null()
     cells = pl.DataFrame({"day": days, "clock": clock})
     return cells.join(
@@ -84,6 +83,15 @@ def spelled_moments(texts: pl.Series, layout: str, name: str) -> pl.DataFrame:
         has_clock=has_clock,
         is_utc=pl.col("is_utc").fill_null(False),
     )
+
+
+def split_day_and_clock(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if texts.str.contains(ISO_DAY_AND_CLOCK).all():
+        # The usual case needs no capture groups, which are slow.
+        return texts.str.head(10), empty_as_null(texts.str.slice(11))
+    texts = texts.str.replace(COMPACT_ISO_CLOCK, "$1:$2:$3")
+    day, clock = texts.str.extract_groups(DAY_AND_CLOCK).struct.unnest()
+    return day.fill_null(texts), clock
 
 
 def read_clocks(clocks: pl.Series) -> pl.DataFrame:

@@ -9,15 +9,16 @@ from verbfleet.runtime.rounding import LARGEST_SUMMAND, require_at_most
 from verbfleet.runtime.vectors import largest_magnitude, or_else
 
 
-def exact_layers(values: pl.Series) -> list[pl.Series]:
+def exact_layers(values: pl.Series, most_terms: int | None = None) -> list[pl.Series]:
     """Columns that add up to the values, each so coarse that its cells sum without error in any order.
 
-    This is the error-free extraction of Rump, Ogita and Oishi. Ordinary data needs one to three layers.
+    This is the error-free extraction of Rump, Ogita and Oishi. Ordinary data needs one to three layers, and
+    fewer if no sum takes more than `most_terms` cells.
     """
     require_at_most(values, LARGEST_SUMMAND, "sum")
     layers: list[pl.Series] = []
     while size := largest_magnitude(values):
-        shift = math.ldexp(1.0, math.frexp(size)[1] + len(values).bit_length() + 1)
+        shift = math.ldexp(1.0, math.frexp(size)[1] + (most_terms or len(values)).bit_length() + 1)
         layers.append((values + shift) - shift)
         values = values - layers[-1]
     return layers or [values]
@@ -62,7 +63,7 @@ def row_sums(columns: list[pl.Series]) -> pl.Series:
         require_at_most(column, LARGEST_SUMMAND, "sum")
     height = len(columns[0])
     subtotals = []
-    for layer in exact_layers(pl.concat(columns)):
+    for layer in exact_layers(pl.concat(columns), len(columns)):
         parts = [layer.slice(index * height, height) for index in range(len(columns))]
         subtotals.append(sum(parts[1:], parts[0]))
     return sum_of_layers([or_else(part, 0.0) for part in subtotals]).set(subtotals[0].is_null(), None)
