@@ -3,16 +3,19 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from queue import Empty
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from verbfleet.errors import Conflict, NotFound, Refusal, Unavailable
+from verbfleet.fleet import adoption
 from verbfleet.fleet.answers import require_answerer, require_fitting
 from verbfleet.fleet.intake import Admission, Sender, new_job_id, unknown_verb
+from verbfleet.receipts.ledger import Ledger
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, JobError, JobPage, State
+from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.store.transitions import Hold, News, Ticket
 
 if TYPE_CHECKING:
@@ -52,7 +55,8 @@ class Desk:
     def wait(self, job_id: str, timeout: float | None, watch: Callable[[Job], None] | None = None) -> Job:
         """Rides out a database outage of up to two leases, as the job itself does."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        with self._fleet.bell.inbox(job_id) as inbox:
+        inbox: SimpleQueue[Job | None] = SimpleQueue()
+        with self._fleet.bell.listening(job_id, inbox.put):
             job, read_at = self.job(job_id), time.monotonic()
             while not job.settled and (left := deadline - time.monotonic()) > 0:
                 self._fleet.dispatcher.while_waiting(job_id)
@@ -83,6 +87,10 @@ class Desk:
         return self._store.jobs.page(
             self.scope, state=state, verb=verb, parent_id=parent_id, limit=limit, cursor=cursor
         )
+
+    def request(self, job_id: str) -> Any:
+        """As it was accepted, less its `meta`."""
+        return self._store.jobs.request(self.job(job_id).id)
 
     def count_queued(self) -> int:
         return self._store.jobs.count_queued(self.scope)
@@ -144,6 +152,21 @@ class Desk:
 
     def nodes(self) -> list[Contract]:
         return list(self._fleet.toolkit.catalog(self.scope).values())
+
+    def adopt(self, review_pin: str) -> Contract:
+        return adoption.adopt(self._store, self.scope, self.actor, review_pin)
+
+    def quarantine(self, node_id: str) -> Contract:
+        return adoption.quarantine(self._store, self.scope, self.actor, node_id)
+
+    def receipt(self, job_id: str) -> SignedReceipt:
+        return Ledger(self._store).of_job(self.job(job_id))
+
+    def receipts(self, digest: str, *, by: DigestKind | None = None, limit: int = 50) -> list[SignedReceipt]:
+        return Ledger(self._store).find(self.scope, digest, by, limit)
+
+    def public_keys(self) -> list[RecordedKey]:
+        return Ledger(self._store).public_keys()
 
     def _announce(self, admission: Admission) -> Job:
         job = admission.job

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -16,12 +17,13 @@ from verbfleet.store.tables.jobs import jobs
 from verbfleet.store.workers import this_release
 
 JOB_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@=+-]{0,199}")
+CHILDREN_AT_ONCE = 100
 IS_OPEN = jobs.c.state.in_(("queued", "running", "waiting"))
 
 _PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
 _TIMES = ("created_at", "started_at", "finished_at")
 _DOCUMENTS = ("question", "progress")
-HEAD = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "aliases")]
+HEAD = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "open_children", "aliases")]
 WHOLE = [*HEAD, jobs.c.findings]
 
 _GET = select(*WHOLE).where(jobs.c.id == bindparam("job_id"))
@@ -80,8 +82,12 @@ class Jobs:
         """The jobs whose product this is, oldest first."""
         return self._oldest_first(jobs.c.scope == scope, jobs.c.result_pin == result_pin)
 
-    def children(self, job_id: str) -> list[Job]:
-        return self._oldest_first(jobs.c.parent_id == job_id)
+    def children(self, job_id: str, skip: int = 0) -> Iterator[Job]:
+        """In the order they were spawned, and read a few at a time, since each may carry outputs."""
+        query = select(jobs.c.seq).where(jobs.c.parent_id == job_id).order_by(jobs.c.seq).offset(skip)
+        found = [row.seq for row in self._database.run(query)]
+        for start in range(0, len(found), CHILDREN_AT_ONCE):
+            yield from self._oldest_first(jobs.c.seq.in_(found[start : start + CHILDREN_AT_ONCE]))
 
     def request(self, job_id: str) -> Any:
         """The request as it was accepted, less its `meta`."""
@@ -100,18 +106,16 @@ class Jobs:
         limit: int = 50,
         cursor: str | None = None,
     ) -> JobPage:
-        query = select(*WHOLE, jobs.c.seq).where(jobs.c.scope == scope)
+        query = select(*WHOLE).where(jobs.c.scope == scope)
         for name, wanted in (("state", state), ("verb", verb), ("parent_id", parent_id)):
             if wanted is not None:
                 if not JOB_ID.fullmatch(wanted):
                     return JobPage(jobs=[])
                 query = query.where(jobs.c[name] == wanted)
         if cursor is not None:
-            if not re.fullmatch(r"[0-9]{1,18}", cursor):
-                raise Refusal("the cursor is not one that a page of jobs gave")
-            query = query.where(jobs.c.seq < int(cursor))
+            query = query.where(jobs.c.seq < self._position(scope, cursor))
         rows = self._database.run(query.order_by(jobs.c.seq.desc()).limit(limit + 1))
-        next_cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
+        next_cursor = rows[limit - 1].id if len(rows) > limit else None
         return JobPage(jobs=[job_of(row) for row in rows[:limit]], next_cursor=next_cursor)
 
     def count_queued(self, scope: str) -> int:
@@ -130,6 +134,14 @@ class Jobs:
         return bool(
             self._database.run(change.values(aliases=jobs.c.aliases + f" {task_id}").returning(jobs.c.id))
         )
+
+    def _position(self, scope: str, cursor: str) -> int:
+        """A cursor is a job's id. Its `seq` would tell one scope how many jobs the others send."""
+        query = select(jobs.c.seq).where(jobs.c.id == cursor, jobs.c.scope == scope)
+        row = self._database.first(query) if JOB_ID.fullmatch(cursor) else None
+        if row is None:
+            raise Refusal("the cursor names no job of this scope; start again from the first page")
+        return int(row.seq)
 
     def _values(self, new: NewJob) -> dict[str, Any]:
         return vars(new) | {"brokered": self._brokered, "release": this_release()}
@@ -154,6 +166,8 @@ def job_of(row: Row, findings: Findings | None = None) -> Job:
         fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
     for name in _DOCUMENTS:
         fields[name] = columns[name] and json.loads(columns[name])
+    if fields["progress"] and fields["state"] != "running":
+        fields["progress"]["done"] = fields["progress"]["total"] - columns["open_children"]
     return Job.model_validate(fields)
 
 

@@ -102,7 +102,7 @@ _ENDED: dict[str, Any] = {
     "question": None,
 }
 _RENEW = _HELD.values(due_at=_DUE).returning(jobs.c.id)
-_MOVE = _HELD.values(due_at=_DUE, progress=None).returning(*HEAD)
+_MOVE = _HELD.values(due_at=_DUE, progress=bindparam("shown", None)).returning(*HEAD)
 _END = _HELD.values(_ENDED).returning(*HEAD)
 _CANCEL = update(jobs).where(IS_OPEN).values(_ENDED).values(state="cancelled").returning(*HEAD)
 _LOCK = select(jobs.c.id).where(_THIS).with_for_update(key_share=True)
@@ -131,6 +131,7 @@ _CLAIM = (
         attempt=jobs.c.attempt + 1,
         started_at=func.coalesce(jobs.c.started_at, NOW),
         due_at=_DUE,
+        progress=None,
         findings=None,
     )
     .returning(*HOLD, *(jobs.c[name] for name in Claim.__match_args__[1:]))
@@ -196,7 +197,9 @@ class Transitions:
         return news
 
     def spawn(self, claim: Claim, pause: Pause, children: Sequence[NewJob]) -> News:
-        columns: dict[str, Any] = {"state": "waiting", "due_in": None} if children else {"state": "queued"}
+        shown = Progress(done=0, total=len(children), label="child jobs").model_dump_json()
+        waiting: dict[str, Any] = {"state": "waiting", "due_in": None, "shown": shown}
+        columns = waiting if children else {"state": "queued"}
         inherited = {
             "brokered": claim.brokered,
             "release": this_release(),

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from billiard.process import current_process
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
 from verbfleet.broker.app import create_app
 from verbfleet.errors import Unavailable
@@ -24,6 +24,7 @@ from verbfleet.fleet.intake import require_queue
 from verbfleet.fleet.logs import fields, log_to_stderr
 from verbfleet.fleet.sweeper import sweep_seconds
 from verbfleet.fleet.ticker import Ticker
+from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
 from verbfleet.store.workers import WorkerInfo, this_release
 from verbfleet.tasks.guard import GuardedConsumer
@@ -70,6 +71,7 @@ class Worker:
         signals.worker_shutting_down.connect(self._stopping)
         # Root is warned against because of pickle, which no worker accepts.
         warnings.filterwarnings("ignore", category=SecurityWarning)
+        warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
         celery = self._app.Worker(
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,
@@ -95,6 +97,7 @@ class Worker:
             self._mailbox.claim_fleet_id(fleet.identity.fleet_id), self._mailbox.location
         )
         fleet.toolkit.verify_at_boot()
+        signing_key(fleet.settings, fleet.store.database)  # A wrong key stops the worker, not each job.
         sandbox = fleet.toolkit.sandbox_level
         self._info = WorkerInfo(
             uuid.uuid4().hex, self._name, self._queues, self._concurrency, this_release(), sandbox
