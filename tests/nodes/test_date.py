@@ -86,6 +86,7 @@ def test_parameters_settle_a_reading(value, params, iso):
         (["2026-01-05", "01/02/2026"], {}, "'01/02/2026' in row 2, which could be day-first or month-first"),
         (["01.02.2026"], {"null_if_invalid": True}, "could be day-first or month-first"),
         (["13/01/2026", "01/13/2026"], {}, "mixes day-first dates ('13/01/2026' in row 1)"),
+        ([46023], {}, "set layout to excel_serial"),
         (["26/01/15"], {}, "does not show where the year is"),
         (["01/13/2026"], {"layout": "day_first"}, "'01/13/2026' in row 1, which cannot be read"),
         *(

@@ -112,7 +112,17 @@ NOTES = [
     ("filter.by_value", [cells("Paid")], {**GATE, "values": ["paid"]}, "only in letter case"),
     ("join.on_keys", [cells(1), cells(1, 1, 1)], {"left_fields": ["x"]}, "makes 2 more rows"),
     ("join.on_keys", [cells("007"), cells(7)], {"left_fields": ["x"]}, "No row matched"),
-    ("join.keyed_enrich", [cells("a"), cells("A")], {"key_field": "x"}, "No row matched"),
+    ("join.keyed_enrich", [cells("b", "a"), cells("b", "A")], {"key_field": "x"}, "'a' and 'A' look alike"),
+    *(
+        ("agg.group_by", [cells("north", None, other)], {"group_fields": ["x"]}, "so they are two groups")
+        for other in ("NORTH", "north.", "north ", "\uff4eorth")
+    ),
+    (
+        "agg.group_summary",
+        [[{"k": "a", "v": 1}, {"k": "A", "v": 1}]],
+        {"group_field": "k", "value_field": "v"},
+        "'A' and 'a' look alike",
+    ),
     ("join.stack", [PAIR, [{"a": 1}]], {}, "Only one side has 'b'"),
     ("shape.sort", [cells("9", "10", "ten")], {"fields": ["x"]}, "row 3 holds 'ten'"),
     ("format.table", [cells(1, 2)], {"max_rows": 1}, "first 1 of 2 rows"),

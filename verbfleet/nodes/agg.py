@@ -8,6 +8,7 @@ import polars as pl
 from verbfleet.nodes.declare import SelfTest, node
 from verbfleet.runtime.columns import column_of, named_columns, quoted, take_rows
 from verbfleet.runtime.groups import group_medians, group_quantiles, per_group
+from verbfleet.runtime.keys import lookalikes
 from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records, records_to_rows
 from verbfleet.runtime.rounding import r6, require_finite, rounded
@@ -82,6 +83,7 @@ def group_summary(rows: Records, *, group_field: str, value_field: str) -> Outpu
         "max": (numbers, "max"),
     }
     groups = per_group([keys], measures)
+    note_split_groups(groups["group"], group_field)
     table = [
         {
             "group": group,
@@ -100,6 +102,11 @@ def group_summary(rows: Records, *, group_field: str, value_field: str) -> Outpu
         "summary_table": {"columns": ["group", "count", "sum", "mean", "max"], "rows": table},
         "agg_stats": stats,
     }
+
+
+def note_split_groups(keys: pl.Series, field: str) -> None:
+    if pair := lookalikes(keys, keys):
+        note(f"In {quoted(field)}, {pair} look alike but are spelled differently, so they are two groups.")
 
 
 @node(
@@ -145,13 +152,13 @@ def group_by(rows: Records, *, group_fields: list[str], quantiles: str, **fields
     """
     if not group_fields:
         raise StepFailure("group_fields is empty; use agg.totals to measure all rows together")
-    firsts, measures, missing = measured_groups(
-        rows, [as_keys(rows, field) for field in group_fields], quantiles, fields
-    )
-    keys = take_rows(
-        Records(named_columns((field, column_of(rows, field)) for field in group_fields), rows.height), firsts
-    )
-    groups = Records(named_columns([*keys.columns.items(), *measures]), len(firsts))
+    keys = [as_keys(rows, field) for field in group_fields]
+    firsts, measures, missing = measured_groups(rows, keys, quantiles, fields)
+    for field, key in zip(group_fields, keys, strict=True):
+        note_split_groups(key.gather(firsts), field)
+    key_columns = named_columns((field, column_of(rows, field)) for field in group_fields)
+    key_cells = take_rows(Records(key_columns, rows.height), firsts)
+    groups = Records(named_columns([*key_cells.columns.items(), *measures]), len(firsts))
     stats = {"group_count": groups.height, "total_rows": rows.height}
     return {"rows": groups, "agg_stats": stats_with_missing(stats, missing)}
 

@@ -18,7 +18,7 @@ from verbfleet.runtime.columns import (
     take_rows,
     with_column,
 )
-from verbfleet.runtime.keys import combined_keys, positions_in
+from verbfleet.runtime.keys import combined_keys, lookalikes, positions_in
 from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.steps import StepFailure, note
@@ -98,7 +98,11 @@ def side_keys(rows: Records, fields: list[str], port: str) -> pl.Series:
 
 def first_matches(left_keys: pl.Series, right_keys: pl.Series) -> pl.Series:
     positions = positions_in(left_keys, right_keys)
-    if len(left_keys) and len(right_keys) and positions.null_count() == len(positions):
+    if not positions.has_nulls() or len(right_keys) == 0:
+        return positions
+    if pair := lookalikes(left_keys.filter(positions.is_null()), right_keys):
+        note(f"The keys {pair} look alike but are spelled differently, so they did not match.")
+    elif positions.null_count() == len(positions):
         note("No row matched. Keys are compared exactly: letter case and leading zeros count.")
     return positions
 

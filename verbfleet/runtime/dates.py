@@ -63,9 +63,14 @@ def as_moments(rows: Records, name: str, reading: DateReading) -> pl.DataFrame:
         zone = f" in {reading.source_time_zone}" if reading.source_time_zone else ""
         cell = f"{quoted(as_text(column)[row - 1])} in row {row}"
         if not reading.null_if_invalid:
+            is_count = reading.layout == "auto" and re.fullmatch(r"[0-9]{5,}(\.[0-9]+)?", texts[row - 1])
+            remedy = (
+                "set layout to excel_serial, unix_seconds or unix_milliseconds"
+                if is_count
+                else "correct the cell, or set layout, date_format or null_if_invalid"
+            )
             raise StepFailure(
-                f"column {quoted(name)} holds {cell}, which cannot be read as a date{zone}; "
-                "correct the cell, or set layout, date_format or null_if_invalid"
+                f"column {quoted(name)} holds {cell}, which cannot be read as a date{zone}; {remedy}"
             )
         note(f"{quoted(name)} holds no valid date in {counted(count_true(invalid), 'row')}, such as {cell}.")
     return moments

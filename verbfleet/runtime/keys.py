@@ -1,12 +1,16 @@
 """Repeated keys, and finding the keys of one column in another. A null key equals nothing."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import polars as pl
 
+from verbfleet.runtime.columns import quoted
 from verbfleet.runtime.vectors import FEW_ROWS, repeated
 
 MANY_KEYS = 20_000
+MOST_CATEGORIES = 10_000
+"""More different keys than this are identifiers, in which letter case may well be meant."""
 
 
 def is_repeat(keys: pl.Series, keep: str = "first") -> pl.Series:
@@ -45,3 +49,19 @@ def combined_keys(parts: Sequence[pl.Series]) -> pl.Series:
         return parts[0]
     pieces = [piece for part in parts for piece in (part.str.len_bytes(), part)]
     return pl.select(pl.concat_str(map(pl.lit, pieces), separator=":")).to_series()
+
+
+def lookalikes(keys: pl.Series, others: pl.Series) -> str | None:
+    """A key and another that a person would take for the same, such as `'north' and 'NORTH'`."""
+
+    def plain(key: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", key).casefold().split()).removesuffix(".")
+
+    sides = [side if len(side) <= FEW_ROWS else side.unique(maintain_order=True) for side in (keys, others)]
+    if max(map(len, sides)) > MOST_CATEGORIES:
+        return None
+    by_plain = {plain(key): key for key in reversed(sides[1].to_list()) if key is not None}
+    for key in filter(None, sides[0].to_list()):
+        if (other := by_plain.get(plain(key), key)) != key:
+            return f"{quoted(key)} and {quoted(other)}"
+    return None
