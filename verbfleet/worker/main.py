@@ -27,9 +27,9 @@ from verbfleet.fleet.ticker import Ticker
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
 from verbfleet.store.workers import WorkerInfo, this_release
-from verbfleet.tasks.guard import GuardedConsumer
 from verbfleet.tasks.register import register_tasks
 from verbfleet.tasks.slot import Slot
+from verbfleet.worker.consumer import HardyConsumer
 from verbfleet.worker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Worker:
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,
             queues=list(self._queues),
-            consumer_cls=GuardedConsumer,
+            consumer_cls=HardyConsumer,
             without_mingle=True,
             without_gossip=True,
             quiet=True,

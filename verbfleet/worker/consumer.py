@@ -1,0 +1,26 @@
+"""Keeps a worker alive through what would end Celery's own consumer."""
+
+from contextlib import suppress
+from json import JSONDecodeError
+from typing import Any
+
+from verbfleet.tasks.guard import GuardedConsumer
+
+
+class HardyConsumer(GuardedConsumer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Something on the queue that is no message at all costs a reconnection, and not the worker.
+        self.channel_errors = (*self.channel_errors, JSONDecodeError)  # type: ignore[has-type]
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        """Celery 5.7 goes on using a dead channel for the messages of running jobs, and dies of it.
+
+        Those messages are left unacknowledged instead. If Redis still has them they come back after the
+        visibility timeout, and the claim makes that harmless.
+        """
+        if channel := getattr(self.task_consumer, "channel", None):
+            channel.do_restore = False
+            channel.basic_ack = channel.basic_reject = lambda *_, **__: None
+        with suppress(AttributeError):  # It also closes the connection twice.
+            super().on_connection_error_after_connected(exc)
