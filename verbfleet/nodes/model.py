@@ -11,11 +11,12 @@ from verbfleet.runtime.ports import Outputs
 from verbfleet.runtime.records import Records, json_column, json_text
 from verbfleet.runtime.rounding import FLOAT_EPSILON, r6, require_finite, rounded_estimates
 from verbfleet.runtime.spelling import as_text
-from verbfleet.runtime.vectors import or_else, present, repeated
+from verbfleet.runtime.vectors import largest_magnitude, or_else, present, repeated
 from verbfleet.runtime.views import as_numbers
 from verbfleet.schemas.contract import Param, Port
 
 LOGIT_LIMIT = 30.0
+MODEST_LOGIT = 1e4
 
 SCORE_OUTPUTS = [
     Port("rows", "records", "The rows with the score added."),
@@ -69,15 +70,25 @@ def linear_risk_score(
         weights *= len(feature_fields)
     terms = [as_numbers(rows, field) * weight for field, weight in zip(feature_fields, weights, strict=True)]
     logits = sum(terms, repeated(bias, rows.height))
-    sizes = sum((term.abs() for term in terms), repeated(abs(bias) + 4.0, rows.height))
-    require_finite(sizes, "the weighted sum")
     estimates = repeated(1.0, rows.height) / ((logits * -1.0).exp() + 1.0)
     scores = rounded_estimates(
         estimates,
-        sizes * ((len(terms) + 1) * FLOAT_EPSILON),
+        logit_error(terms, bias),
         lambda position: portable_logistic(bias + math.fsum(term[position] for term in terms)),
     )
     return {"rows": with_column(rows, output_field, scores), "scores": present(scores)}
+
+
+def logit_error(terms: list[pl.Series], bias: float) -> float | pl.Series:
+    """How far adding in order may be from the exact sum, with room to spare for `exp`."""
+    base, per_unit = abs(bias) + 4.0, (len(terms) + 1) * FLOAT_EPSILON
+    size: float = sum(map(largest_magnitude, terms), base)
+    if size < MODEST_LOGIT:
+        return size * per_unit
+    # By row, or one outlier would cast doubt on every score.
+    sizes = sum((term.abs() for term in terms), repeated(base, len(terms[0])))
+    require_finite(sizes, "the weighted sum")
+    return sizes * per_unit
 
 
 def portable_logistic(logit: float) -> float:
