@@ -24,7 +24,7 @@ def adopt(store: Store, scope: str, actor: str | None, review_pin: str) -> Contr
     reviewed_at = Provenance(store.database).produced_at(scope, review_pin, "review-node", "review_ready")
     if reviewed_at is None:
         raise NotFound(
-            f"{clip(review_pin, 80)!r} is not the result_pin of a finished review-node job in scope {scope!r}",
+            f"{clip(review_pin, 80)!r} is the result_pin of no finished review-node job in scope {scope!r}",
             code="review_not_found",
         )
     review = _noun(store, scope, review_pin)

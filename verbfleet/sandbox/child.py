@@ -40,6 +40,8 @@ class Limits:
     output_bytes: int
     threads: int | None = None
     allow_unconfined_code: bool = False
+    output_bound: str = "VERBFLEET_SANDBOX_OUTPUT_BYTES"
+    """Where `output_bytes` comes from, for the refusal."""
 
 
 class NodeFailure(Refusal):
@@ -47,6 +49,11 @@ class NodeFailure(Refusal):
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message, code="gate_failed" if kind == "gate" else "step_failed")
+
+
+def safe_text(said: object, limit: int) -> str:
+    """Something that node code said, which may be of any type or length, or not be valid Unicode."""
+    return str(said)[:limit].encode(errors="replace").decode()
 
 
 class Child:
@@ -101,7 +108,7 @@ class Child:
         if failure == "memory":
             raise self._out_of_memory()
         if failure:
-            raise NodeFailure(failure, str(reply.header.get("message"))[:4000])
+            raise NodeFailure(failure, safe_text(reply.header.get("message"), 4000))
         return reply
 
     def close(self) -> None:
@@ -115,7 +122,7 @@ class Child:
         try:
             return wire.decode(self._read, allowance)
         except wire.Oversized:
-            limit = f"{self.limits.output_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_OUTPUT_BYTES)"
+            limit = f"{self.limits.output_bytes >> 20:,} MiB ({self.limits.output_bound})"
             raise Refusal(f"the output is larger than {limit}", code="output_limit_exceeded") from None
         except (ValueError, RecursionError):
             raise Refusal("the sandbox sent a reply that makes no sense", code="sandbox_fault") from None
