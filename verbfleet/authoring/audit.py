@@ -54,7 +54,9 @@ def audit(proposal: NodeProposal, sandbox: Sandbox, pulse: Pulse) -> Audit:
         return found
     cases = list(zip(proposal.test_cases, results.calls, strict=True))
     if changing := [repr(case.name) for case, call in cases if call.mutated]:
-        found.block("revise", [f"the node changes its inputs or params; copy them (test {', '.join(changing)})"])
+        found.block(
+            "revise", [f"the node changes its inputs or params; copy them (test {', '.join(changing)})"]
+        )
     found.block("revise", _hash_seed_faults(proposal, results.calls, sandbox, pulse))
     _try_mutants(proposal, max(call.seconds for call in results.calls), sandbox, pulse, found)
     return found
@@ -75,7 +77,9 @@ def _hash_seed_faults(proposal: NodeProposal, calls: list[Call], sandbox: Sandbo
         with Bench(node, sandbox, pulse, seed) as bench:
             for case, first in zip(proposal.test_cases, calls, strict=True):
                 again = bench.call(case)
-                if failure(node, case, again) or _rendered(node, again.outputs) != _rendered(node, first.outputs):
+                if failure(node, case, again) or _rendered(node, again.outputs) != _rendered(
+                    node, first.outputs
+                ):
                     return [f"test {case.name!r} gives another result under another hash seed; sort each set"]
     return []
 
@@ -85,11 +89,15 @@ def _rendered(node: Contract, outputs: Any) -> list[bytes]:
     return [(compact if p.port_type == "records" else canonical)(outputs[p.name]) for p in node.outputs]
 
 
-def _try_mutants(proposal: NodeProposal, slowest: float, sandbox: Sandbox, pulse: Pulse, found: Audit) -> None:
+def _try_mutants(
+    proposal: NodeProposal, slowest: float, sandbox: Sandbox, pulse: Pulse, found: Audit
+) -> None:
     """Blocks when most mutants pass, or when the only ones noticed are those that crash."""
     seconds = MUTANT_SECONDS + MUTANT_SLOWDOWN * slowest
     with Bench(proposal.contract(), sandbox, pulse) as bench:
-        fates = [(mutant, _fate(proposal, mutant, bench, seconds)) for mutant in mutants(proposal.source_code)]
+        fates = [
+            (mutant, _fate(proposal, mutant, bench, seconds)) for mutant in mutants(proposal.source_code)
+        ]
     missed = [mutant.change for mutant, fate in fates if fate == "passed"]
     found.mutants = {"tried": len(fates), "noticed": len(fates) - len(missed)}
     if missed and (2 * len(missed) > len(fates) or all(fate != "wrong" for _, fate in fates)):

@@ -70,7 +70,9 @@ class Bench(ExitStack):
             self.close()
             child = self.enter_context(self._sandbox.fresh_child(self._pulse, "plain", self._hash_seed))
             if child.limits.output_bytes > TEST_OUTPUT_BYTES:
-                child.limits = replace(child.limits, output_bytes=TEST_OUTPUT_BYTES, output_bound="for a test")
+                child.limits = replace(
+                    child.limits, output_bytes=TEST_OUTPUT_BYTES, output_bound="for a test"
+                )
             self._child = child
         return self._child
 

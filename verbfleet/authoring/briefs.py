@@ -112,7 +112,11 @@ def recipe_brief(task: JsonObject, catalog: Mapping[str, Contract]) -> Brief:
     properties = {name: tight["properties"][name] for name in ("recipe_id", "title", "goal", "steps")}
     properties["steps"] = {**properties["steps"], "minItems": 0}
     properties |= {"external_inputs": tight["properties"]["external_inputs"], "nodes_missing": _NODES_MISSING}
-    loose = {"steps": {"type": "array"}, "recipe": {"type": ["object", "null"]}, "nodes_missing": _NODES_MISSING}
+    loose = {
+        "steps": {"type": "array"},
+        "recipe": {"type": ["object", "null"]},
+        "nodes_missing": _NODES_MISSING,
+    }
     return Brief(
         "Draft a recipe for this goal.",
         RECIPE_RULES,
@@ -126,7 +130,11 @@ def recipe_brief(task: JsonObject, catalog: Mapping[str, Contract]) -> Brief:
 
 def node_brief(task: JsonObject, catalog: Mapping[str, Contract]) -> Brief:
     tight = NodeDraft.model_json_schema()
-    loose = {"source_code": {"type": "string"}, "proposal": {"type": ["object", "null"]}, "covered_by": _COVERED_BY}
+    loose = {
+        "source_code": {"type": "string"},
+        "proposal": {"type": ["object", "null"]},
+        "covered_by": _COVERED_BY,
+    }
     answer_schema = _one_of(loose, "A node, bare or under `proposal`; or `covered_by`.")
     either = [{"$ref": "#/$defs/Node"}, {"type": "null"}]
     definitions = tight.pop("$defs")
@@ -142,7 +150,10 @@ def node_brief(task: JsonObject, catalog: Mapping[str, Contract]) -> Brief:
 
 
 def _one_of(properties: JsonObject, description: str) -> JsonObject:
-    properties = {**properties, "draft": {"type": ["object", "string"], "description": "The same, or its pin."}}
+    properties = {
+        **properties,
+        "draft": {"type": ["object", "string"], "description": "The same, or its pin."},
+    }
     alternatives = [{"required": [name]} for name in properties]
     return {"type": "object", "description": description, "properties": properties, "anyOf": alternatives}
 

@@ -19,15 +19,19 @@ _WORD = re.compile(r"[^\W_]+")
 _LIKE_A_VALUE = re.compile(r"@|://|\d{5}|\d[-/.:]\d|^[\W\d]+$|^.{61}", re.DOTALL)
 
 
-def describe(inputs: RunInputs, child: Child, read_blob: Callable[[str], bytes], max_bytes: int) -> JsonObject:
+def describe(
+    inputs: RunInputs, child: Child, read_blob: Callable[[str], bytes], max_bytes: int
+) -> JsonObject:
     """By input: the port types that it fits, and its columns if it is a table."""
-    described = {}
+    described: JsonObject = {}
     for name, value in inputs.inputs.items():
         if isinstance(value, dict) and "$blob" in value:
             file = BlobRef.parse(value, f"the file for {name}")
             data, encoding = read_blob(file.blob), str(file.format)
         else:
-            data, encoding = (value.encode(), "string") if isinstance(value, str) else (compact(value), "value")
+            data, encoding = (
+                (value.encode(), "string") if isinstance(value, str) else (compact(value), "value")
+            )
         limits = {"max_bytes": max_bytes, "head": HEAD_ROWS}
         shapes = {
             port_type: _shape(child, data, encoding, port_type, limits)
@@ -45,7 +49,13 @@ def describe(inputs: RunInputs, child: Child, read_blob: Callable[[str], bytes],
 
 
 def _shape(child: Child, data: bytes, encoding: str, port_type: str, limits: JsonObject) -> JsonObject | None:
-    request = {"op": "entry", "name": "example", "port_type": port_type, "encoding": encoding, "limits": limits}
+    request = {
+        "op": "entry",
+        "name": "example",
+        "port_type": port_type,
+        "encoding": encoding,
+        "limits": limits,
+    }
     try:
         return dict(child.ask(Frame(request, [data])).header["shape"])
     except NodeFailure:
@@ -79,7 +89,9 @@ def without_values(
     sources = {**{entry.port: entry for entry in step.entries}, **step.wired}
     columns = {port: shapes.get(source.name, {}).get("columns", {}) for port, source in sources.items()}
     absent = _columns_named(step) - {name for found in columns.values() for name in found}
-    cause = f"its input has no column {', '.join(map(repr, sorted(absent)))}" if absent else "check its params"
+    cause = (
+        f"its input has no column {', '.join(map(repr, sorted(absent)))}" if absent else "check its params"
+    )
     return {
         "code": fault["code"],
         "step_id": step.step_id,

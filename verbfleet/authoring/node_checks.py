@@ -88,7 +88,9 @@ def run_tests(draft: NodeDraft, sandbox: Sandbox, pulse: Pulse) -> Results:
     return Results(calls, failures)
 
 
-def _port_misfit(standing: Child, side: str, ports: tuple[Port, ...], values: dict[str, object]) -> str | None:
+def _port_misfit(
+    standing: Child, side: str, ports: tuple[Port, ...], values: dict[str, object]
+) -> str | None:
     for port in ports:
         if port.name in values and (cause := misfit(standing, values[port.name], port.port_type)):
             return f"{side} {port.name!r}: {cause}"

@@ -125,10 +125,12 @@ class Composition:
 
     def _misfit(self, plan: Plan, rounds: Rounds, fault: Refusal, for_model: list[JsonObject]) -> Flawed:
         candidate = self._candidate(plan.recipe, rounds, plan, fault)
-        return Flawed(fault, conclude(VERB, candidate, self._checks(plan.recipe, plan), error=fault), for_model)
+        return Flawed(
+            fault, conclude(VERB, candidate, self._checks(plan.recipe, plan), error=fault), for_model
+        )
 
     def _given_up(self, recipe: Recipe | None, candidate: JsonObject | None, fault: Refusal) -> Done:
-        """A last draft whose only fault is nodes that do not exist, and are no slips, names what is missing."""
+        """If the last draft lacks only nodes, and their ids are no slips, it names what is missing."""
         if recipe is None:
             return conclude(VERB, None, {}, error=fault)
         catalog = self._context.catalog
@@ -149,7 +151,9 @@ class Composition:
             )
             for capability in missing
         ]
-        return conclude(VERB, candidate, {}, no_change=True, details={"nodes_missing": missing}, next=follow_ups)
+        return conclude(
+            VERB, candidate, {}, no_change=True, details={"nodes_missing": missing}, next=follow_ups
+        )
 
     def _checks(self, recipe: Recipe, plan: Plan | None) -> dict[str, bool]:
         known = all(step.node_id in self._context.catalog for step in recipe.steps)

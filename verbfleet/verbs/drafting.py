@@ -59,7 +59,8 @@ class Drafting:
     def run(self, requested_draft: Any) -> Done | Ask:
         context, rounds = self._context, self._rounds
         answer = context.answer
-        rounds.authors = sorted({*rounds.authors, *filter(None, [context.actor, answer and answer.actor])})
+        actors = {*rounds.authors, context.actor, answer.actor if answer else None}
+        rounds.authors = sorted(filter(None, actors))
         try:
             ending = self._repair(answer.value if answer else requested_draft)
         except Refusal as refusal:
@@ -118,7 +119,9 @@ class Drafting:
             answer_schema=brief.answer_schema,
             diagnostics=[*rounds.diagnostics, *outages],
         )
-        return Ask(question, {"attempts": rounds.attempts, "authors": rounds.authors, "usage": asdict(self._usage)})
+        return Ask(
+            question, {"attempts": rounds.attempts, "authors": rounds.authors, "usage": asdict(self._usage)}
+        )
 
     def _report(self, label: str) -> None:
         self._context.report(Progress(done=self._rounds.attempts, total=self._limit, label=label))
@@ -131,8 +134,8 @@ def diagnostics_of(fault: Refusal) -> list[JsonObject]:
 def read_brief(slot: Any, what: str, context: Context) -> str:
     """A goal or a need, as text."""
     document = context.shelf.resolve(slot, what)
-    if isinstance(document, dict) and len(document) == 1 and isinstance(only := [*document.values()][0], str):
-        document = only
+    if isinstance(document, dict) and document.keys() == {what}:
+        document = document[what]
     text = document.strip() if isinstance(document, str) else compact(document).decode()
     if not (document and text):
         raise Refusal(f"{what} is empty; say what is wanted")

@@ -116,7 +116,9 @@ def _refusal(**faults_by_code: Iterable[str]) -> Refusal | None:
     return Refusal(message, code=found[0]["code"], diagnostics=found[:MAX_DIAGNOSTICS])
 
 
-def _flawed(fault: Refusal, proposal: JsonObject | None, checks: dict[str, bool | None], rounds: Rounds) -> Flawed:
+def _flawed(
+    fault: Refusal, proposal: JsonObject | None, checks: dict[str, bool | None], rounds: Rounds
+) -> Flawed:
     """The model is shown no source but its own, so a person's draft goes back to a person."""
     ending = conclude(VERB, proposal, checks, error=fault)
     return Flawed(fault, ending, diagnostics_of(fault) if rounds.by_model else None)

@@ -54,7 +54,9 @@ def _verdict(request: ReviewRequest, context: Context) -> tuple[Verdict | None, 
 
 def _objection(reviewer: str | None, authors: list[str]) -> Forbidden | None:
     if reviewer is None:
-        return Forbidden("a review is decided by somebody with a name; give one with --as", code="reviewer_unnamed")
+        return Forbidden(
+            "a review is decided by somebody with a name; give one with --as", code="reviewer_unnamed"
+        )
     if reviewer in authors:
         message = f"{reviewer!r} is an author of this source, so somebody else must decide"
         return Forbidden(message, code="reviewer_is_author")
@@ -89,7 +91,8 @@ def _ask(
             **proposal.model_dump(mode="json", include=shown),
             **{key: found[key] for key in ("findings", "checks_rerun", "mutants")},
             "authors": authors,
-            "supersedes": present and {"code_sha256": present.code_sha256, "source_code": present.source_code},
+            "supersedes": present
+            and {"code_sha256": present.code_sha256, "source_code": present.source_code},
         },
         answer_schema=Verdict.model_json_schema() | NO_ACCEPTING_WHAT_BLOCKS,
         diagnostics=[{"code": objection.code, "message": objection.message}] if objection else [],
@@ -118,12 +121,19 @@ def _decide(
         "reviewer_is_author": reviewer in authors,
         "notes": verdict.notes if verdict else "The fleet's own checks decided this.",
     }
-    details = {"node_id": proposal.node_id, "reviewer": reviewer, "authors": authors, "mutants": found["mutants"]}
+    details = {
+        "node_id": proposal.node_id,
+        "reviewer": reviewer,
+        "authors": authors,
+        "mutants": found["mutants"],
+    }
     if decision == "accept":
         details["adopt"] = f"verbfleet adopt {pin_of(canonical(notes))}"
     revision = FollowUp(
         verb="propose-node",
-        request={"need": "\n".join([proposal.why_needed, *(finding["finding"] for finding in findings[:10])])},
+        request={
+            "need": "\n".join([proposal.why_needed, *(finding["finding"] for finding in findings[:10])])
+        },
         reason="Propose it again, with a draft that meets the findings.",
     )
     checks = {"independent": reviewer not in authors, "rechecked": found["checks_rerun"]["digest_recomputed"]}
