@@ -9,6 +9,7 @@ from rich.markdown import Markdown
 from rich.syntax import Syntax
 from rich.text import Text
 
+from verbfleet.cli.render_fanout import show_batch, show_tuning
 from verbfleet.cli.terminal import err, out, plain, printable, say, show_error, table
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
@@ -174,4 +175,6 @@ _PRODUCTS: dict[str, Callable[[Job, JsonObject], None]] = {
     "compile-recipe": _show_compilation,
     "compare-runs": _show_comparison,
     "verify-tools": _show_verification,
+    "run-batch": show_batch,
+    "tune-recipe": show_tuning,
 }

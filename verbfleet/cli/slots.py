@@ -11,10 +11,11 @@ from typing import Any
 from verbfleet.cli.session import Session
 from verbfleet.client.client import format_of
 from verbfleet.compiler.bundled import bundled_recipes
-from verbfleet.compiler.catalog import builtin_catalog
+from verbfleet.compiler.catalog import Catalog
 from verbfleet.compiler.diagnostics import closest
-from verbfleet.compiler.plan import compile_recipe
+from verbfleet.compiler.plan import Plan, compile_recipe
 from verbfleet.errors import Refusal
+from verbfleet.execution.entries import ports_named
 from verbfleet.schemas.canonical import JsonObject, is_pin, parse_json
 from verbfleet.schemas.contract import Param
 from verbfleet.schemas.inputs import RunInputs
@@ -45,6 +46,10 @@ def _document(session: Session, slot: Any) -> Any:
 
 def _recipe_in(document: Any) -> Recipe:
     return Recipe.read(document.get("recipe", document) if isinstance(document, dict) else document)
+
+
+def plan_of(session: Session, slot: Any) -> Plan:
+    return compile_recipe(_recipe_in(_document(session, slot)), Catalog(session.transport.nodes()))
 
 
 def _overridden(session: Session, document: Any, overrides: Sequence[str]) -> JsonObject:
@@ -140,8 +145,7 @@ def _head(path: Path) -> bytes | None:
 
 def _full_name(session: Session, recipe: Any, port: str) -> str:
     with contextlib.suppress(Refusal):
-        plan = compile_recipe(_recipe_in(_document(session, recipe)), builtin_catalog())
-        return " or ".join(entry.name for entry in plan.entries if entry.port == port) or port
+        return " or ".join(entry.name for entry in ports_named(plan_of(session, recipe), port)) or port
     return port
 
 

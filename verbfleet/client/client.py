@@ -131,6 +131,12 @@ class Client:
         """Write `outputs.json`, whose SHA-256 is the receipt's, and a readable file per output."""
         return self._outputs(job).save(Path(folder), records_format)
 
+    def export_receipt(self, job: Job | str, path: str | Path) -> None:
+        """Write a run's bundle, which `verbfleet receipt verify` checks offline."""
+        from verbfleet.client.receipts import export_bundle
+
+        export_bundle(self._transport, _id(job), Path(path))
+
     def noun(self, pin: str) -> Any:
         """The stored document that a pin names."""
         return json.loads(self._transport.noun(pin))

@@ -93,6 +93,11 @@ class Run:
         except Refusal as refusal:
             self._failed = next((d.get("step_id") for d in refusal.diagnostics), None)
             raise
+        except (LookupError, TypeError, ValueError, AttributeError):
+            if not self.plan.has_adopted_code:
+                raise
+            # Adopted code can write to the sandbox's pipe, so there a reply of any shape may arrive.
+            raise Refusal("the sandbox sent a reply that makes no sense", code="sandbox_fault") from None
         finally:
             try:
                 self._chores.finish()

@@ -1,6 +1,6 @@
 """What a verb is given to work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,8 +31,8 @@ class Context:
     pulse: Callable[[], None]
     """Called often during long work. It raises when the attempt must stop or its time is up."""
     report: Callable[[Progress], None]
-    children: Callable[[], list[Job]]
-    """Every child that this job has spawned, in the order they were spawned."""
+    children: Callable[..., Iterator[Job]]
+    """This job's children in the order they were spawned, less the first `skip`."""
     memory: JsonObject = field(default_factory=dict)
     """What the verb saved when it last waited. Empty the first time."""
     answer: Answer | None = None

@@ -4,8 +4,9 @@ from typing import Any
 
 from verbfleet.errors import Refusal
 from verbfleet.execution.verification import report_faults
+from verbfleet.sandbox.supervisor import shortfall
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Request
+from verbfleet.schemas.job import JobWarning, Request
 from verbfleet.verbs.base import Done, Ending, Verb
 from verbfleet.verbs.context import Context
 from verbfleet.verbs.endings import conclude
@@ -31,6 +32,9 @@ def perform(verb: Verb[Any], request: JsonObject, context: Context) -> Ending:
         if verification:
             findings.verification = context.shelf.keep_bytes(verification.body)
             findings.sandbox = findings.sandbox or verification.sandbox_level
+        if findings.sandbox and (lacking := shortfall(findings.sandbox)):
+            message = f"{lacking}, so built-in nodes ran in a plain process"
+            findings.warnings.append(JobWarning(code="unconfined", message=message))
     return ending
 
 

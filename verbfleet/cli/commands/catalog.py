@@ -23,10 +23,11 @@ def nodes(
 ) -> None:
     """List the nodes that recipes can use."""
     from verbfleet.cli.contracts import show_catalog, show_contract
-    from verbfleet.compiler.diagnostics import closest
 
     catalog = _catalog()
     if node is not None and node not in catalog:
+        from verbfleet.compiler.diagnostics import closest
+
         meant = closest(node, catalog)
         raise NotFound(f"the catalog has no node {node!r}" + (f". Did you mean {meant!r}?" if meant else ""))
     if as_json:
@@ -67,8 +68,10 @@ def verify(as_json: Json = False) -> None:
 
 def _catalog() -> Mapping[str, Contract]:
     """Asks the fleet only where it may have adopted nodes, since connecting takes longer than the rest."""
+    from verbfleet.store.glance import may_have_adopted_nodes
+
     remote = os.environ.get("VERBFLEET_URL") or os.environ.get("VERBFLEET_DATABASE_URL")
-    if not (remote or Path(os.environ.get("VERBFLEET_HOME") or ".verbfleet").exists()):
+    if not (remote or may_have_adopted_nodes(Path(os.environ.get("VERBFLEET_HOME") or ".verbfleet"))):
         return builtin_catalog()
     from verbfleet.cli.session import Session
 
