@@ -1,0 +1,27 @@
+"""verbfleet with no broker and every default: sandbox, proof and signed receipt."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from benchmarks.contenders import Triage
+from verbfleet import Client
+from verbfleet.compiler.bundled import bundled_recipes
+
+
+def triage_request(events: Any, owners: Any, bias: float) -> dict[str, Any]:
+    recipe = copy.deepcopy(bundled_recipes()["tabular-anomaly-triage"]["recipe"])
+    recipe["steps"][7]["params"]["bias"] = bias
+    return {"recipe": recipe, "inputs": {"ingest_events.raw_csv": events, "ingest_owners.raw_csv": owners}}
+
+
+def start(folder: Path) -> Triage:
+    client = Client(home=folder)
+
+    def triage(events: Path, owners: Path, bias: float) -> str:
+        job = client.run(**triage_request(events, owners, bias))
+        if not job.succeeded or job.outputs is None or job.checks["equivalent"] != "pass":
+            raise RuntimeError(job.error)
+        return str(job.outputs["render_report"]["report_md"])
+
+    return triage

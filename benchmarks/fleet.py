@@ -1,0 +1,157 @@
+"""Throughput through a real Redis and PostgreSQL."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from sqlalchemy import text
+
+from benchmarks.bare import TABLES, Bare
+from benchmarks.contenders.with_verbfleet import triage_request
+from benchmarks.data import BIAS, write_events, write_owners
+from benchmarks.report import Report
+from tests.support.fleet import RealFleet
+from tests.support.servers import Postgres
+from verbfleet import Client
+
+BURST, ROUNDS, IN_TURN = 1000, 3, 300
+COLD_JOBS, COLD_ROWS = 24, 100_000
+
+
+class DurablePostgres(Postgres):
+    """Unlike the tests' server, it syncs each commit to disk."""
+
+    def command(self) -> list[str]:
+        return [*super().command(), "--fsync=on", "--shared_buffers=128MB"]
+
+
+@dataclass(frozen=True)
+class Way:
+    submit: Callable[[], Any]
+    wait: Callable[[Any], Any]
+    wait_all: Callable[[list[Any]], Any]
+
+    def rate(self) -> float:
+        started = time.perf_counter()
+        self.wait_all([self.submit() for _ in range(BURST)])
+        return BURST / (time.perf_counter() - started)
+
+    def latencies_ms(self) -> list[str]:
+        times = []
+        for _ in range(IN_TURN):
+            started = time.perf_counter()
+            self.wait(self.submit())
+            times.append((time.perf_counter() - started) * 1000)
+        percentiles = statistics.quantiles(times, n=100)
+        return [f"{percentiles[49]:.1f} ms", f"{percentiles[98]:.1f} ms"]
+
+
+def cpu_seconds(pid: int) -> float:
+    root = psutil.Process(pid)
+    return sum(sum(process.cpu_times()[:4]) for process in [root, *root.children(recursive=True)])
+
+
+@contextmanager
+def fleet_on(postgres: Postgres, folder: Path, **settings: Any) -> Iterator[tuple[RealFleet, Client]]:
+    with RealFleet(folder, database_url=postgres.new_database(), **settings) as fleet:
+        fleet.store.database.migrate()
+        with Client(**fleet.settings.model_dump(include={"home", "broker_url", "database_url"})) as client:
+            yield fleet, client
+
+
+def finished(client: Client, job: Any) -> None:
+    if not (found := client.wait(job, timeout=300)).succeeded:
+        sys.exit(f"a job did not succeed: {found.error}")
+
+
+def cached_jobs(report: Report, postgres: Postgres, data: Path) -> None:
+    request = triage_request(write_events(data, 7, 0).read_text(), write_owners(data).read_text(), BIAS)
+    with fleet_on(postgres, data / "cached") as (fleet, client):
+        worker = fleet.start_worker(concurrency=2)
+        bare = Bare(fleet.redis.url, fleet.settings.database_url)
+        with bare.engine.begin() as connection:
+            connection.execute(text(TABLES))
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.bare"], env=fleet.env, **quiet
+        ) as bare_worker:
+            try:
+                ours = Way(
+                    lambda: client.submit("run-recipe", request),
+                    lambda job: finished(client, job),
+                    lambda jobs: [finished(client, job) for job in jobs],
+                )
+                theirs = Way(
+                    lambda: bare.submit(request),
+                    lambda result: result.get(300),
+                    lambda results: [result.get(300) for result in results],
+                )
+                ways = {"verbfleet": ours, "bare Celery": theirs}
+                for way in ways.values():
+                    way.wait_all([way.submit() for _ in range(50)])
+                rates = [[way.rate() for way in ways.values()] for _ in range(ROUNDS)]
+                medians = [statistics.median(column) for column in zip(*rates, strict=True)]
+                rows = [
+                    [name, f"{rate:.0f}", *ways[name].latencies_ms()]
+                    for name, rate in zip(ways, medians, strict=True)
+                ]
+            finally:
+                bare_worker.terminate()
+        report.table(["", "Cached jobs a second", "p50", "p99"], rows)
+        report.at_least("Cached jobs a second over bare Celery's", medians[0] / medians[1], 0.6)
+
+        parts = {
+            "worker": worker.process.pid,
+            "PostgreSQL": postgres.process.pid,
+            "Redis": fleet.redis.process.pid,
+        }
+        before = {name: cpu_seconds(pid) for name, pid in parts.items()}
+        ours.rate()
+        costs = [f"{(cpu_seconds(pid) - before[name]) / BURST * 1000:.2f} ms" for name, pid in parts.items()]
+        report.table(
+            ["CPU per job", *parts], [["cached", *costs], ["cold, 7 rows", *_cold_costs(client, data, parts)]]
+        )
+
+
+def _cold_costs(client: Client, data: Path, parts: dict[str, int]) -> list[str]:
+    owners = write_owners(data).read_text()
+    requests = [
+        triage_request(write_events(data, 7, seed).read_text(), owners, BIAS) for seed in range(1, 301)
+    ]
+    before = {name: cpu_seconds(pid) for name, pid in parts.items()}
+    for job in [client.submit("run-recipe", request) for request in requests]:
+        finished(client, job)
+    return [
+        f"{(cpu_seconds(pid) - before[name]) / len(requests) * 1000:.2f} ms" for name, pid in parts.items()
+    ]
+
+
+def cold_rate(postgres: Postgres, data: Path, workers: int) -> float:
+    with fleet_on(postgres, data / f"cold-{workers}", sandbox_threads=1) as (fleet, client):
+        fleet.start_workers(workers)
+        owners = client.upload(write_owners(data))
+        files = (client.upload(write_events(data, COLD_ROWS, seed)) for seed in range(COLD_JOBS + 4))
+        requests = [triage_request(events, owners, BIAS) for events in files]
+        for batch in (requests[:4], requests[4:]):  # The first warms the workers.
+            started = time.perf_counter()
+            for job in [client.submit("run-recipe", request) for request in batch]:
+                finished(client, job)
+        return COLD_JOBS / (time.perf_counter() - started)
+
+
+def through_a_fleet(report: Report, data: Path) -> None:
+    with DurablePostgres() as postgres:
+        cached_jobs(report, postgres, data)
+        one, two = (cold_rate(postgres, data, workers) for workers in (1, 2))
+    report.table(
+        ["One-thread workers", f"Cold jobs of {COLD_ROWS:,} rows a second"],
+        [["1", f"{one:.2f}"], ["2", f"{two:.2f}"]],
+    )
+    report.at_least("Cold throughput of two workers over one", two / one, 1.6)
