@@ -7,9 +7,10 @@ from fastapi import FastAPI
 
 from verbfleet.api.access import Gate
 from verbfleet.api.guard import Guard
+from verbfleet.api.metrics import Measured, registry_for
 from verbfleet.api.openapi import document_of
 from verbfleet.api.problems import handle_errors
-from verbfleet.api.routes import jobs, nodes, outputs, service, stored, verbs
+from verbfleet.api.routes import jobs, mcp, nodes, outputs, service, stored, verbs
 from verbfleet.api.waiting import Waiters
 from verbfleet.fleet.fleet import Fleet
 
@@ -26,10 +27,13 @@ def create_app(fleet: Fleet) -> FastAPI:
     )
     app.state.gate = Gate(fleet)
     app.state.waiters = Waiters(fleet)
+    app.state.metrics = registry_for(fleet.store)
+    app.include_router(mcp.router_for(fleet))
     app.include_router(verbs.router_for(fleet.verbs.values()))
     for routes in (jobs, outputs, stored, nodes, service):
         app.include_router(routes.router)
     app.openapi = cache(lambda: document_of(app, fleet.verbs.values()))  # type: ignore[method-assign]
     handle_errors(app)
     app.add_middleware(Guard, gate=app.state.gate)
+    app.add_middleware(Measured, registry=app.state.metrics)
     return app

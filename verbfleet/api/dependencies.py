@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from verbfleet.api.access import CallerDesk, Gate, Unauthenticated
 from verbfleet.api.bodies import parse_body, read_body
@@ -49,6 +49,12 @@ async def json_of(request: Request) -> Any:
     return await parse_body(await read_body(request, gate_of(request).fleet.settings.max_request_bytes))
 
 
-class Waiting(Document):
+class Parameters(Document):
+    """A query string. A misspelt parameter is refused, where FastAPI alone would ignore it."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
+class Waiting(Parameters):
     wait: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)] = 0
     """Seconds to wait for the job to end or ask a question."""

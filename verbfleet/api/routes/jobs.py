@@ -10,13 +10,12 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from verbfleet.api.dependencies import AtDesk, Waiting, desk_of, json_of, waiters_of
+from verbfleet.api.dependencies import AtDesk, Parameters, Waiting, desk_of, json_of, waiters_of
 from verbfleet.api.openapi import takes
 from verbfleet.api.problems import problem_of
 from verbfleet.api.replies import JOB_RESPONSES, accepted, waited
 from verbfleet.errors import VerbfleetError
 from verbfleet.fleet.desk import MAX_PAGE
-from verbfleet.schemas.base import Document
 from verbfleet.schemas.job import Job, JobPage, State
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -24,7 +23,7 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 Wait = Annotated[Waiting, Query()]
 
 
-class JobFilter(Document):
+class JobFilter(Parameters):
     state: State | None = None
     verb: str | None = None
     parent_id: str | None = None

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
 
-from verbfleet.api.dependencies import AtDesk
+from verbfleet.api.dependencies import AtDesk, Parameters
 from verbfleet.api.openapi import content
 from verbfleet.api.replies import download
 from verbfleet.api.routes.jobs import TheJob
 from verbfleet.client.outputs import Outputs, RecordsFormat
 from verbfleet.errors import Refusal
-from verbfleet.schemas.base import Document
 from verbfleet.schemas.job import Report
 from verbfleet.store.blobs import CHUNK_BYTES
 
@@ -31,12 +30,12 @@ PORT_TYPES = {"csv": ("records",), "jsonl": ("records",), "text": ("text", "arti
 FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
 
 
-class Form(Document):
+class Form(Parameters):
     format: Literal["json", "csv", "jsonl", "text"] = "json"
     """`csv` and `jsonl` are for records, and `text` for text and artifacts."""
 
 
-class Window(Document):
+class Window(Parameters):
     offset: Annotated[int, Field(ge=0)] = 0
     limit: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 100
 

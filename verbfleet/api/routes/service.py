@@ -1,11 +1,14 @@
-"""The server itself: who it takes the caller for, and whether it is alive and ready."""
+"""The server itself: who it takes the caller for, whether it is alive and ready, and its metrics."""
 
 from typing import Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from verbfleet.api.access import Caller
 from verbfleet.api.dependencies import AtDesk, gate_of
+from verbfleet.fleet.identity import FLEET_ID_FACT
 from verbfleet.schemas.job import Report
 
 router = APIRouter(tags=["service"])
@@ -32,5 +35,11 @@ def is_ready(request: Request) -> Health:
     fleet = gate_of(request).fleet
     fleet.identity.require_blobs()
     fleet.dispatcher.before_accepting()
-    fleet.store.facts.get("fleet_id")
+    fleet.store.facts.get(FLEET_ID_FACT)
     return Health(status="ok")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request) -> Response:
+    """Totals over all scopes, for Prometheus. Needs no token."""
+    return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)

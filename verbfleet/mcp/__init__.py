@@ -1,0 +1,1 @@
+"""The Model Context Protocol server: the same fleet, as tools for an agent."""
