@@ -17,14 +17,13 @@ from verbfleet.fleet.fleet import Fleet
 from verbfleet.fleet.intake import Sender
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, Meta
 from verbfleet.store.tokens import Role, Tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 ACTOR_HEADER = "Verbfleet-Actor"
 REVIEW_VERB = "review-node"
-ASKS_FOR_REVIEW = {"proposal", "verification", "meta"}
-"""A request to review that holds any other key is taken to hold a decision."""
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[^:]+))(?::\d+)?")
@@ -92,7 +91,7 @@ class CallerDesk(Desk):
         self._admission = admission
 
     def submit(self, verb: str, request: JsonObject) -> Job:
-        if verb == REVIEW_VERB and any(request[key] is not None for key in request.keys() - ASKS_FOR_REVIEW):
+        if verb == REVIEW_VERB and request.get("decision") is not None:
             self.caller.require("review", "deciding a review")
         meta = request.get("meta")
         with self._room(meta.get("idempotency_key") if isinstance(meta, dict) else None):
@@ -108,6 +107,14 @@ class CallerDesk(Desk):
             self.caller.require("review", "retrying a review, whose request may hold a decision,")
         with self._room():
             return super().retry(job_id)
+
+    def adopt(self, review_pin: str) -> Contract:
+        self.caller.require("owner", "adopting a node")
+        return super().adopt(review_pin)
+
+    def quarantine(self, node_id: str) -> Contract:
+        self.caller.require("owner", "quarantining a node")
+        return super().quarantine(node_id)
 
     def keep_blob(self, pin: str) -> bool:
         """Whether the blob is stored. If so it counts as just uploaded."""

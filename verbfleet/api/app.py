@@ -10,7 +10,7 @@ from verbfleet.api.guard import Guard
 from verbfleet.api.metrics import Measured, registry_for
 from verbfleet.api.openapi import document_of
 from verbfleet.api.problems import handle_errors
-from verbfleet.api.routes import jobs, mcp, nodes, outputs, service, stored, verbs
+from verbfleet.api.routes import jobs, mcp, nodes, outputs, receipts, service, stored, verbs
 from verbfleet.api.waiting import Waiters
 from verbfleet.fleet.fleet import Fleet
 
@@ -30,7 +30,7 @@ def create_app(fleet: Fleet) -> FastAPI:
     app.state.metrics = registry_for(fleet.store)
     app.include_router(mcp.router_for(fleet))
     app.include_router(verbs.router_for(fleet.verbs.values()))
-    for routes in (jobs, outputs, stored, nodes, service):
+    for routes in (jobs, outputs, receipts, stored, nodes, service):
         app.include_router(routes.router)
     app.openapi = cache(lambda: document_of(app, fleet.verbs.values()))  # type: ignore[method-assign]
     handle_errors(app)

@@ -71,7 +71,9 @@ class Measured:
         route = getattr(scope.get("route"), "path", "other")
         self._requests.labels(method, route, status).inc()
         self._seconds.labels(route).observe(seconds)
-        log.debug("request", extra=fields(method=method, route=route, status=status, seconds=round(seconds, 3)))
+        log.debug(
+            "request", extra=fields(method=method, route=route, status=status, seconds=round(seconds, 3))
+        )
 
 
 class _FleetGauges(Collector):

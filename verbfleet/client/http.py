@@ -17,6 +17,7 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, JobPage, State
+from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 
 CHUNK_BYTES = 1 << 20
@@ -84,8 +85,7 @@ class HttpTransport:
         cursor: str | None = None,
     ) -> JobPage:
         given = {"state": state, "verb": verb, "parent_id": parent_id, "limit": limit, "cursor": cursor}
-        params = {name: value for name, value in given.items() if value is not None}
-        return JobPage.model_validate_json(self._call("GET", "jobs", params=params).content)
+        return JobPage.model_validate_json(self._call("GET", "jobs", params=_query(given)).content)
 
     def answer(self, job_id: str, value: Any) -> Job:
         # Sent twice, it might answer the job's next question as well.
@@ -116,6 +116,22 @@ class HttpTransport:
 
     def nodes(self) -> list[Contract]:
         return [Contract.from_json(node) for node in self._call("GET", "nodes").json()]
+
+    def adopt(self, review_pin: str) -> Contract:
+        return Contract.from_json(self._call("POST", "reviews", review_pin, "adopt").json())
+
+    def quarantine(self, node_id: str) -> Contract:
+        return Contract.from_json(self._call("POST", "nodes", node_id, "quarantine").json())
+
+    def receipt(self, job_id: str) -> SignedReceipt:
+        return SignedReceipt.model_validate_json(self._call("GET", "jobs", job_id, "receipt").content)
+
+    def receipts(self, digest: str, *, by: DigestKind | None = None, limit: int = 50) -> list[SignedReceipt]:
+        found = self._call("GET", "receipts", params=_query({"digest": digest, "by": by, "limit": limit}))
+        return [SignedReceipt.model_validate(receipt) for receipt in found.json()]
+
+    def public_keys(self) -> list[RecordedKey]:
+        return [RecordedKey.model_validate(key) for key in self._call("GET", "keys").json()]
 
     def _stored_already(self, stream: BinaryIO) -> str | None:
         """Hashing a large file takes less time than sending it."""
@@ -193,6 +209,15 @@ def _segment(name: str) -> str:
     if "/" in name or not name.strip(".") or len(name) > 1000:
         raise NotFound(f"there is nothing called {name[:80]!r}")
     return quote(name, safe=":", errors="replace")
+
+
+def _query(given: JsonObject) -> dict[str, str]:
+    """An argument that was not valid text in the shell then matches nothing, as it would directly."""
+    return {
+        name: str(value).encode(errors="replace").decode()
+        for name, value in given.items()
+        if value is not None
+    }
 
 
 def _chunks(stream: BinaryIO) -> Iterator[bytes]:

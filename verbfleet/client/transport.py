@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Protocol
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, JobPage, State
+from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 
 
 class Transport(Protocol):
@@ -44,3 +45,15 @@ class Transport(Protocol):
     def blob(self, pin: str) -> Iterator[bytes]: ...
 
     def nodes(self) -> list[Contract]: ...
+
+    def adopt(self, review_pin: str) -> Contract: ...
+
+    def quarantine(self, node_id: str) -> Contract: ...
+
+    def receipt(self, job_id: str) -> SignedReceipt: ...
+
+    def receipts(
+        self, digest: str, *, by: DigestKind | None = None, limit: int = 50
+    ) -> list[SignedReceipt]: ...
+
+    def public_keys(self) -> list[RecordedKey]: ...

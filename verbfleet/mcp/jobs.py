@@ -6,11 +6,11 @@ from pydantic import Field
 
 from verbfleet.client.outputs import Outputs
 from verbfleet.client.transport import Transport
-from verbfleet.errors import Conflict, TooLarge
+from verbfleet.errors import TooLarge
 from verbfleet.mcp.base import Selects, Started, Tool, Waits
 from verbfleet.mcp.bounds import select
 from verbfleet.schemas.base import Ref, clip
-from verbfleet.schemas.canonical import JsonObject, digest
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Job, State
 
 MAX_PREVIEWED_BYTES = 32 << 20
@@ -136,8 +136,9 @@ class PreviewOutput(Tool, Selects):
 
 
 class GetReceipt(Tool):
-    """A finished run's receipt: the digests of its recipe, inputs and outputs, the engine, and which steps
-    were run or reused. Cite `receipt_sha256` with any figure that you report from the run.
+    """A finished run's receipt: the digests of its recipe, inputs and outputs, the engine, which steps were
+    run or reused, and whether its signature holds. Cite `receipt_sha256` with any figure that you report;
+    `verbfleet receipt export JOB_ID` gives a person a bundle to check it by.
     """
 
     tool_name = "get-receipt"
@@ -145,12 +146,8 @@ class GetReceipt(Tool):
     job_id: Ref
 
     def call(self, transport: Transport) -> JsonObject:
-        job = transport.job(self.job_id)
-        if job.receipt is None:
-            why = f"it is a {job.verb} job, and {job.outcome or job.state}"
-            raise Conflict(f"job {job.id} has no receipt: {why}", code="no_receipt")
-        receipt = job.receipt.to_json()
-        return {"receipt": receipt, "receipt_sha256": digest(receipt)}
+        # The envelope repeats the receipt in base64, which is of no use in an agent's context.
+        return transport.receipt(self.job_id).model_dump(mode="json", exclude={"envelope"})
 
 
 def _in_brief(job: Job) -> JsonObject:

@@ -30,8 +30,8 @@ in them. Each run leaves a receipt that anyone can check.
    {"recipe_id": "...", "title": "...", "goal": "...", "steps": [
      {"step_id": "read", "node_id": "ingest.csv_rows"},
      {"step_id": "next", "node_id": "...", "in": {"rows": "read.rows"}, "params": {...}}]}
-   `in` feeds a step's input ports from earlier steps. Input ports that nothing feeds are the recipe's inputs, \
-and output ports that feed nothing are its outputs.
+   `in` feeds a step's input ports from earlier steps. Input ports that nothing feeds are the recipe's \
+inputs, and output ports that feed nothing are its outputs.
 3. Call run-recipe with the recipe and `inputs`, such as {"read.csv_text": <input>}. A blocked job's `error` \
 names every fault; mend them and call again. Unchanged steps are reused, so this is cheap.
 4. Read the results with preview-output, and finish with get-receipt.
@@ -94,7 +94,10 @@ def _listed(tool: type[Tool]) -> types.Tool:
         read_only_hint=tool.read_only, destructive_hint=tool is jobs.CancelJob, open_world_hint=False
     )
     return types.Tool(
-        name=tool.tool_name, description=tool.description(), input_schema=tool.input_schema(), annotations=hints
+        name=tool.tool_name,
+        description=tool.description(),
+        input_schema=tool.input_schema(),
+        annotations=hints,
     )
 
 

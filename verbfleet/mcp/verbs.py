@@ -33,8 +33,8 @@ class Submit(Tool, Waits):
     @classmethod
     def description(cls) -> str:
         return (
-            f"{cls.verb.summary} Returns a job: its outcome is `{cls.verb.ready_outcome}` with the product in "
-            "`result`, or `blocked` with `error` saying what to change."
+            f"{cls.verb.summary} Returns a job: its outcome is `{cls.verb.ready_outcome}` with its "
+            "product in `result`, or `blocked` with `error` saying what to change."
         )
 
     @classmethod

@@ -10,7 +10,7 @@ from verbfleet.compiler.properties import node_schema
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
 
-router = APIRouter(prefix="/v1/nodes", tags=["nodes"])
+router = APIRouter(prefix="/v1", tags=["nodes"])
 
 
 def _node(node_id: str, desk: AtDesk) -> Contract:
@@ -20,17 +20,29 @@ def _node(node_id: str, desk: AtDesk) -> Contract:
 TheNode = Annotated[Contract, Depends(_node)]
 
 
-@router.get("")
+@router.get("/nodes")
 def list_nodes(desk: AtDesk) -> list[Contract]:
     return desk.nodes()
 
 
-@router.get("/{node_id}")
+@router.get("/nodes/{node_id}")
 def get_node(node: TheNode) -> Contract:
     return node
 
 
-@router.get("/{node_id}/schema")
+@router.get("/nodes/{node_id}/schema")
 def get_node_schema(node: TheNode) -> JsonObject:
-    """A JSON Schema for the node's parameters, from which an editor can draw a form."""
+    """A JSON Schema for a step that uses the node, from which an editor can draw a form."""
     return node_schema(node)
+
+
+@router.post("/reviews/{review_pin}/adopt")
+def adopt_node(review_pin: str, desk: AtDesk) -> Contract:
+    """Let this scope's recipes use the node that a `review-node` job accepted. Needs the role `owner`."""
+    return desk.adopt(review_pin)
+
+
+@router.post("/nodes/{node_id}/quarantine")
+def quarantine_node(node_id: str, desk: AtDesk) -> Contract:
+    """Withdraw an adopted node. Needs the role `owner`."""
+    return desk.quarantine(node_id)
