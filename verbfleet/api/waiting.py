@@ -38,10 +38,10 @@ class Waiters:
     async def follow(self, desk: Desk, job_id: str, seconds: float) -> AsyncGenerator[Job]:
         """The job as it stands, again and again."""
         deadline = time.monotonic() + seconds
-        alarm = asyncio.Event()
+        loop, alarm = asyncio.get_running_loop(), asyncio.Event()
         self._alarms.add(alarm)
         try:
-            with self._fleet.bell.inbox(job_id) as inbox:
+            with self._fleet.bell.listening(job_id, lambda _: loop.call_soon_threadsafe(alarm.set)):
                 while True:
                     alarm.clear()
                     yield await to_thread.run_sync(self._look, desk, job_id, limiter=self._readers)
@@ -51,10 +51,7 @@ class Waiters:
                         async with asyncio.timeout(
                             min(left, max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND))
                         ):
-                            while inbox.empty() and not alarm.is_set():
-                                await asyncio.sleep(0.02)
-                            if not inbox.empty():
-                                inbox.get()
+                            await alarm.wait()
         finally:
             self._alarms.discard(alarm)
 
