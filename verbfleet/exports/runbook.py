@@ -11,7 +11,8 @@ from verbfleet.schemas.outputs import StoredPort
 
 SHOWN_ROWS = 10
 KEPT_APART = "It is too large to show here, and is kept with the run."
-_SYNTAX = re.compile(r"[\\`*\[\]|~<>&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_SYNTAX = re.compile(r"[\\`*\[\]|~<>&$#]|(?<![^\W_])_|_(?![^\W_])")
+_OPENS_A_LIST = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
 _ESCAPED_OR_MARKUP = re.compile(r"\\.|([<\[]|`{3,}|~{3,})", re.DOTALL)
 
 
@@ -33,7 +34,7 @@ def runbook(run: RunRecord) -> str:
 
 def _text(value: Any) -> str:
     """On one line, and never markup."""
-    return _SYNTAX.sub(r"\\\g<0>", " ".join(as_text(value).split()))
+    return _OPENS_A_LIST.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", " ".join(as_text(value).split())))
 
 
 def _words(name: str) -> str:

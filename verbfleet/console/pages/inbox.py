@@ -1,0 +1,59 @@
+"""The jobs that wait for a person, answering them, and adopting what a review accepted."""
+
+from fastapi import APIRouter, Response
+from starlette.datastructures import FormData
+
+from verbfleet.api.access import CallerDesk
+from verbfleet.api.problems import problem_of
+from verbfleet.console.pages.job import show_job
+from verbfleet.console.subjects import Subjects
+from verbfleet.console.visit import Posted, SignedIn, Visit, text_of
+from verbfleet.errors import Conflict, Forbidden, VerbfleetError
+from verbfleet.schemas.canonical import parse_json
+from verbfleet.schemas.job import Meta
+
+PAGE = 100
+
+router = APIRouter()
+
+
+@router.get("/inbox")
+def inbox(visit: SignedIn, cursor: str = "") -> Response:
+    found = visit.desk.jobs(state="waiting", limit=PAGE, cursor=cursor or None)
+    asking = [job for job in found.jobs if job.question]
+    return visit.page("inbox.html", jobs=asking, older=found.next_cursor, subject=Subjects(visit.desk).of)
+
+
+@router.post("/jobs/{job_id}/answer")
+def answer(visit: SignedIn, form: Posted, job_id: str) -> Response:
+    """A refused answer comes back as it was typed."""
+    job = visit.desk.job(job_id)
+    typed = {name: text_of(form, name) for name in ("name", "notes", "answer", "decision")}
+    try:
+        if text_of(form, "attempt") != str(job.attempt):
+            raise Conflict("somebody else answered first; read the job as it stands now")
+        if typed["decision"]:
+            value = {"decision": typed["decision"], "notes": typed["notes"]}
+        else:
+            value = parse_json(typed["answer"], "the answer")
+        _named_desk(visit, form).answer(job.id, value)
+    except VerbfleetError as error:
+        problem = problem_of(error)
+        return show_job(visit, job, status=problem.status, refusal=problem.detail, typed=typed)
+    return visit.go("jobs", job.id)
+
+
+def _named_desk(visit: Visit, form: FormData) -> CallerDesk:
+    """A token names its holder. Where there are no tokens, people name themselves."""
+    if visit.desk.caller.name is not None:
+        return visit.desk
+    if not (name := text_of(form, "name").strip()):
+        raise Forbidden("give your name: the fleet records who answered")
+    Meta.parse({"actor": name}, "the name")
+    return visit.gate.desk(visit.desk.caller.model_copy(update={"name": name}))
+
+
+@router.post("/jobs/{job_id}/adopt")
+def adopt(visit: SignedIn, _: Posted, job_id: str) -> Response:
+    visit.desk.adopt(visit.desk.job(job_id).result_pin or "")
+    return visit.go("jobs", job_id)

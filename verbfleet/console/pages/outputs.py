@@ -1,0 +1,79 @@
+"""A run's outputs, a page at a time, and its downloads."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from verbfleet.api.replies import download
+from verbfleet.api.routes.outputs import Form, download_output
+from verbfleet.client.outputs import Outputs
+from verbfleet.compiler.checks import step_parents
+from verbfleet.compiler.graph import ancestors
+from verbfleet.console.previews import preview
+from verbfleet.console.rendering import pretty
+from verbfleet.console.subjects import Subjects
+from verbfleet.console.visit import Posted, SignedIn
+from verbfleet.errors import NotFound
+from verbfleet.exports.formats import FORMATS
+from verbfleet.exports.run import RunRecord
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import JsonObject
+
+PAGE_ROWS = 100
+PATIENCE_SECONDS = 5
+
+router = APIRouter(prefix="/jobs/{job_id}")
+
+
+@router.get("/outputs/{name}")
+def output_page(visit: SignedIn, job_id: str, name: str, page: int = 1) -> Response:
+    job = visit.desk.job(job_id)
+    found = preview(visit.desk, Outputs(job, visit.desk), name, page, PAGE_ROWS)
+    return visit.page("output.html", job=job, subject=Subjects(visit.desk).of(job), preview=found)
+
+
+@router.post("/outputs/{name}")
+def inner_output(visit: SignedIn, _: Posted, job_id: str, name: str) -> Response:
+    """Only terminal outputs are kept with a run. Any other is the end of a shorter run, on cached steps."""
+    run, step_id = RunRecord(visit.desk.job(job_id), visit.desk), name.partition(".")[0]
+    if step_id not in run.steps or run.job.result is None:
+        raise NotFound(f"job {job_id} has no output {clip(name, 160)!r}")
+    inputs = json.loads(visit.desk.noun(run.job.result["inputs_ref"]))
+    job = visit.desk.submit("run-recipe", _up_to(run, step_id, inputs))
+    job = visit.desk.wait(job.id, PATIENCE_SECONDS)
+    return visit.go("jobs", job.id, "outputs", name) if job.succeeded else visit.go("jobs", job.id)
+
+
+def _up_to(run: RunRecord, step_id: str, inputs: JsonObject) -> JsonObject:
+    recipe = run.recipe
+    kept = {step_id, *ancestors(step_parents(recipe), step_id)}
+    shorter = {
+        "title": f"{clip(recipe.title, 120)}, up to {step_id}",
+        "steps": [step for step in recipe.steps if step.step_id in kept],
+        "edges": [edge for edge in recipe.edges if edge.dst_step in kept],
+        "external_inputs": [name for name in recipe.external_inputs if name.partition(".")[0] in kept],
+    }
+    values = {name: value for name, value in inputs["inputs"].items() if name.partition(".")[0] in kept}
+    return {"recipe": recipe.model_copy(update=shorter).to_json(), "inputs": inputs | {"inputs": values}}
+
+
+@router.get("/outputs/{name}/download")
+def one_output(visit: SignedIn, job_id: str, name: str, form: Annotated[Form, Query()]) -> Response:
+    return download_output(name, Outputs(visit.desk.job(job_id), visit.desk), form)
+
+
+@router.get("/download/{what}")
+def whole_run(visit: SignedIn, job_id: str, what: str) -> Response:
+    desk = visit.desk
+    job = desk.job(job_id)
+    if what == "outputs":
+        return download(Outputs(job, desk).json(), "outputs.json", "application/json")
+    if what in FORMATS:
+        chosen = FORMATS[what]
+        text = chosen.render(RunRecord(job, desk))
+        return download(iter([text.encode()]), f"{what}-{job.id}.{chosen.suffix}", chosen.media_type)
+    if what not in ("receipt", "job"):
+        raise NotFound(f"a job has no download {clip(what, 80)!r}")
+    document = desk.receipt(job.id) if what == "receipt" else job
+    return download(iter([pretty(document.to_json()).encode()]), f"{what}-{job.id}.json", "application/json")
