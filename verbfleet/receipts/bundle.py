@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from verbfleet.errors import Refusal
 from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer, require_within
@@ -24,6 +24,8 @@ ENVELOPE = "envelope.json"
 MAX_ENVELOPE_BYTES = 1 << 20
 MAX_DOCUMENT_BYTES = 64 << 20
 """For the recipe, the inputs and the nodes, which are read whole. Files and outputs are streamed."""
+
+_CONTRACTS = TypeAdapter(list[Contract], config=ConfigDict(defer_build=True))
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def _files_named(inputs: RunInputs) -> dict[str, str]:
 
 def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:
     try:
-        contracts = TypeAdapter(list[Contract]).validate_json(body, strict=True)
+        contracts = _CONTRACTS.validate_json(body, strict=True)
     except ValidationError:
         raise Refusal(f"{NODES} is not a list of node contracts", code="bundle_malformed") from None
     for contract in contracts:

@@ -46,7 +46,7 @@ def tune_recipe(request: TuneRequest, context: Context) -> Done | Spawn:
 
     search = Search.model_validate(context.memory)
     before = len(search.scored)
-    for child in islice(context.children(), before, None):
+    for child in context.children(before):
         if not search.scored:
             _learn_from_baseline(child, request, search)
         search.scored.append(_scored(child, search, grid))
