@@ -21,7 +21,7 @@ def original(tmp_path_factory):
     (folder / "events.csv").write_text(samples(TRIAGE)["ingest_events.raw_csv"])
     with Client(home=folder / "home") as client:
         job = client.run(TRIAGE, samples(TRIAGE) | {"ingest_events.raw_csv": folder / "events.csv"})
-    (folder / "home" / "retired.pem").write_text("a key")
+    command("token", "create", "service", "--scope=default", "--role=submit", home=folder / "home")
     assert "Backed up 1 jobs" in command("backup", folder / "backup", home=folder / "home").stdout
     return job, folder / "backup"
 
@@ -54,8 +54,9 @@ def test_a_fleet_moves_from_sqlite_to_postgresql_and_s3_and_back(original, tmp_p
     command("backup", tmp_path / "second", **served)
     assert "Restored 2 jobs" in command("restore", tmp_path / "second", home=tmp_path / "local").stdout
     assert_serves(job, home=tmp_path / "local")
-    key = tmp_path / "local" / "retired.pem"
-    assert (key.read_text(), key.stat().st_mode & 0o777) == ("a key", 0o600)
+    key = tmp_path / "local" / "signing-key.pem"
+    assert (key.read_text(), key.stat().st_mode & 0o777) == ((first / key.name).read_text(), 0o600)
+    assert "service" in command("token", "list", home=tmp_path / "local").stdout
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
@@ -107,7 +108,7 @@ def test_nothing_that_exists_is_overwritten(kept, tmp_path):
         command("restore", kept, home=home)
     with pytest.raises(Conflict, match="is not empty"):
         command("backup", kept, home=home)
-    (home / "retired.pem").write_text("another key")
+    (home / "signing-key.pem").write_text("another key")
     with pytest.raises(Conflict, match="a different key"):
         command("restore", kept, home=home, database_url=f"sqlite:///{tmp_path}/new.db")
     (home / "blobs" / "fleet-id").write_text("theirs")

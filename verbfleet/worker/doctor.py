@@ -15,16 +15,18 @@ from verbfleet.broker.mailbox import Mailbox
 from verbfleet.errors import VerbfleetError
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.fleet.identity import FLEET_ID_FACT
+from verbfleet.receipts.keyring import signing_key
+from verbfleet.sandbox.confine import CONFINED
 from verbfleet.settings import Settings
 from verbfleet.store import schema
 from verbfleet.store.blobs import open_blobs
 from verbfleet.store.blobs_folder import DRAFTS, Folder
+from verbfleet.store.database import Database
 from verbfleet.store.store import Store
 from verbfleet.verbs.toolkit import unverified
 from verbfleet.worker.status import fleet_status
 
 LOW_DISK_BYTES = 1 << 30
-UNCONFINED = "process"
 
 
 class Finding(NamedTuple):
@@ -53,6 +55,7 @@ class Doctor:
                 "Start the cache's Redis, or mend VERBFLEET_CACHE_URL. Runs work without.",
             ),
             ("workers", self._workers, "Run `verbfleet doctor` again."),
+            ("signing key", self._signing_key, "Name a readable Ed25519 key in VERBFLEET_SIGNING_KEY."),
             ("code", self._code, "Reinstall verbfleet."),
         ]
         for name, check, fix in checks:
@@ -122,6 +125,11 @@ class Doctor:
         else:
             yield Finding("workers", "ok", f"{len(status.workers)} alive")
 
+    def _signing_key(self) -> Iterator[Finding]:
+        if self._settings.signing_key and "schema" in self._passed:
+            with closing(Database(self._settings)) as database:
+                yield Finding("signing key", "ok", signing_key(self._settings, database).public.key_id)
+
     def _code(self) -> Iterator[Finding]:
         if not {"schema", "blobs"} <= self._passed:
             return
@@ -132,8 +140,8 @@ class Doctor:
             yield Finding("code", "fail", detail, f"{fix}.")
             return
         yield Finding("code", "ok", "it matches its pins and passes its self-tests")
-        if (level := verification.sandbox_level) == UNCONFINED:
-            detail = "nodes run in a separate process, which the kernel does not confine"
+        if (level := verification.sandbox_level) != CONFINED:
+            detail = f"the level is {level}, and proposed or adopted nodes need {CONFINED}"
             fix = "Run workers on Linux 5.13 or later, with Landlock and seccomp enabled."
             yield Finding("sandbox", "warn", detail, fix)
         else:

@@ -42,7 +42,7 @@ def serve_flower(settings: Settings, host: str, port: int) -> None:
     options.read_only = True
     options.enable_events = False
     options.purge_offline_workers = 3600
-    os.environ["FLOWER_UNAUTHENTICATED_API"] = str(options.basic_auth is None)
+    os.environ["FLOWER_UNAUTHENTICATED_API"] = str(not options.basic_auth)
 
     flower = Flower(capp=create_app(settings), options=options, transforms=[_SameOriginOnly], **page_settings)
     record = flower.events.on_event
@@ -61,13 +61,13 @@ def serve_flower(settings: Settings, host: str, port: int) -> None:
     flower.start()
 
 
-def _credentials(settings: Settings, host: str) -> list[str] | None:
+def _credentials(settings: Settings, host: str) -> list[str]:
     if settings.flower_auth is None:
         if not _is_loopback(host):
             raise Misconfigured(
                 f"Flower needs a password to listen on {host!r}: set VERBFLEET_FLOWER_AUTH to USER:PASSWORD"
             )
-        return None
+        return []
     secret = settings.flower_auth.get_secret_value()
     if not re.fullmatch(r"[!-9;-~]+:[ -~]+", secret):
         raise Misconfigured("VERBFLEET_FLOWER_AUTH must be USER:PASSWORD, in ASCII and with neither empty")

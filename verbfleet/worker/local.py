@@ -20,6 +20,7 @@ from verbfleet.worker.processes import PYTHON, Processes, Service
 LOOPBACK = "127.0.0.1"
 BROKER_PORT = 6399
 FLOWER_PORT = 5555
+API_PORT = 8000
 
 # The step cache shares this Redis, so under pressure only keys that expire may go, and never the queues.
 _REDIS_OPTIONS = (
@@ -35,7 +36,7 @@ _REDIS_OPTIONS = (
 
 
 class LocalFleet:
-    """Call `start_broker`, then `processes.start` with services from `worker`, `flower` and `command`.
+    """Call `start_broker`, then `processes.start` with services from `worker` and `server`.
 
     The services read their other settings from this process's environment.
     """
@@ -106,13 +107,13 @@ class LocalFleet:
             f"--concurrency={concurrency}",
             *(f"--queue={queue}" for queue in queues),
         ]
-        return self.command(name, ["worker", *options], ready)
+        return self._command(name, ["worker", *options], ready)
 
-    def flower(self, port: int) -> Service:
-        return self.command("flower", ["flower", f"--port={port}"], lambda: listening(port))
+    def server(self, command: str, port: int) -> Service:
+        """A `verbfleet` command that listens on a port."""
+        return self._command(command, [command, f"--port={port}"], lambda: listening(port))
 
-    def command(self, name: str, arguments: Sequence[str], ready: Callable[[], bool]) -> Service:
-        """Any `verbfleet` command, as a member of this fleet."""
+    def _command(self, name: str, arguments: Sequence[str], ready: Callable[[], bool]) -> Service:
         env = {key: value for key, value in os.environ.items() if key != "VERBFLEET_URL"}
         env |= {"VERBFLEET_HOME": str(self.home), "VERBFLEET_BROKER_URL": self.broker_url}
         return Service(name, [*PYTHON, "verbfleet", *arguments], ready, env)

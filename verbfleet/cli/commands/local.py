@@ -32,26 +32,29 @@ def up(
     ] = None,
     port: Annotated[int | None, _port("The broker", 6399)] = None,
     flower_port: Annotated[int | None, _port("Flower", 5555)] = None,
+    api_port: Annotated[int | None, _port("The HTTP API", 8000)] = None,
 ) -> None:
-    """Start a broker, workers and Flower on this machine, until Ctrl-C."""
+    """Start a broker, workers, Flower and the HTTP API on this machine, until Ctrl-C."""
     from verbfleet.broker.connection import address
     from verbfleet.cli.terminal import err, plain, say
     from verbfleet.settings import load_settings
-    from verbfleet.worker.local import FLOWER_PORT, LOOPBACK, LocalFleet, choose_port
+    from verbfleet.worker.local import API_PORT, FLOWER_PORT, LOOPBACK, LocalFleet, choose_port
 
     settings = load_settings()
     slots = concurrency or max((os.cpu_count() or 1) // workers, 1)
     names = [f"worker-{number}" for number in range(1, workers + 1)]
     with _until_signalled(status=0), LocalFleet(settings) as fleet:
-        with err.status("Starting the broker, the workers and Flower"):
+        with err.status("Starting the fleet"):
             kind = fleet.start_broker(port)
-            flower_port = choose_port(flower_port, FLOWER_PORT)
+            flower_port, api_port = choose_port(flower_port, FLOWER_PORT), choose_port(api_port, API_PORT)
             services = [fleet.worker(name, slots, queue or ()) for name in names]
-            fleet.processes.start([*services, fleet.flower(flower_port)])
+            services += [fleet.server("serve", api_port), fleet.server("flower", flower_port)]
+            fleet.processes.start(services)
 
         say(plain("broker ", "dim"), address(fleet.broker_url), f"({kind})")
         say(plain("workers", "dim"), ", ".join(names), f"(concurrency {slots})")
         say(plain("Flower ", "dim"), f"http://{LOOPBACK}:{flower_port}")
+        say(plain("API    ", "dim"), f"http://{LOOPBACK}:{api_port}")
         say(plain("logs   ", "dim"), str(fleet.logs))
         say("\nTo use this fleet from another shell:\n")
         say(f"  export VERBFLEET_HOME={shlex.quote(str(fleet.home))}")

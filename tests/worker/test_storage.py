@@ -1,0 +1,112 @@
+"""Real workers on PostgreSQL, S3 and a cache Redis of their own."""
+
+import resource
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+
+from tests.support.fleet import VERBFLEET, RealFleet, environment
+from tests.support.operating import command_json
+from tests.support.recipes import TRIAGE, bundled, samples
+from tests.support.servers import S3, Postgres, Redis, shared
+from verbfleet import Client
+from verbfleet.broker.caches import PAUSE_SECONDS
+
+HEADER = "event_id,service,errors,requests,latency_ms\n"
+
+
+def events(rows, name="ev"):
+    return HEADER + "".join(
+        f"{name}{n},checkout,{n % 31},{100 + n % 97},{n * 7919 % 1000}\n" for n in range(rows)
+    )
+
+
+def inputs(rows, name):
+    return samples(TRIAGE) | {"ingest_events.raw_csv": events(rows, name)}
+
+
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch, Redis() as cache:
+        for name, value in shared(S3).env.items():
+            patch.setenv(name, value)
+        settings = {"database_url": shared(Postgres).new_database(), "blob_url": shared(S3).new_bucket()}
+        with RealFleet(tmp_path_factory.mktemp("fleet"), cache_url=cache.url, **settings) as fleet:
+            for worker in [fleet.launch_worker(name, concurrency=2, queues=[name, "any"]) for name in "ab"]:
+                worker.wait_ready()
+            with Client(**fleet.settings.model_dump()) as client:
+                yield fleet, client, cache
+
+
+def submit(client, queue, recipe, given):
+    return client.submit("run-recipe", {"recipe": recipe, "inputs": given, "meta": {"queue": queue}})
+
+
+def test_one_worker_reuses_the_columns_that_another_spilled_to_s3(parts):
+    fleet, client, _ = parts
+    given, variant = inputs(20_000, "s3"), bundled(TRIAGE, score_risk={"bias": -2.0})
+    assert fleet.settled(submit(client, "a", TRIAGE, given)).succeeded
+    assert command_json("cache", "stats", **fleet.settings.model_dump())["spilled_bytes"] > 0
+    job = fleet.settled(submit(client, "b", variant, given))
+    assert Counter((step.status, step.computed_by) for step in job.steps) == {
+        ("reused", "a"): 8,
+        ("run", "b"): 5,
+    }
+    assert len(client.output(job, "gate_anomalies.rejected")) > 5000
+
+
+def test_twenty_simultaneous_runs_execute_each_shared_step_once(parts):
+    fleet, client, _ = parts
+    given = inputs(300, "twenty")
+    for worker in fleet.workers:
+        worker.freeze()
+    try:
+        variants = (bundled(TRIAGE, score_risk={"bias": -3 - number / 10}) for number in range(20))
+        sent = [submit(client, "any", variant, given) for variant in variants]
+    finally:
+        for worker in fleet.workers:
+            worker.resume()
+    jobs = [fleet.settled(job) for job in sent]
+    executed = Counter(step for job in jobs for step in job.receipt.executed_steps)
+    assert [executed[step["step_id"]] for step in bundled(TRIAGE)["steps"][:8]] == [1] * 7 + [20]
+    assert {job.worker for job in jobs} == {"a", "b"}
+    by_start = sorted(jobs, key=lambda job: job.started_at)
+    assert by_start[1].started_at < by_start[0].finished_at
+
+
+def test_with_only_the_cache_down_runs_succeed(parts):
+    fleet, client, cache = parts
+    try:
+        for harm, worker in ((cache.freeze, "a"), (cache.kill, "b")):
+            harm()
+            job = fleet.settled(submit(client, worker, TRIAGE, None))
+            assert (job.checks["expected-output"], job.receipt.memo_hits) == ("pass", [])
+    finally:
+        cache.restart()
+    # Every slot leaves the cache alone for a while, which the other tests must not meet.
+    time.sleep(PAUSE_SECONDS)
+
+
+def test_a_write_that_the_disk_refuses_is_named_and_leaves_no_job_and_no_file(tmp_path):
+    def at_most_a_megabyte():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    (tmp_path / "events.csv").write_text(events(400_000))
+    done = subprocess.run(
+        [*VERBFLEET, "run", TRIAGE, "-i", f"ingest_events.raw_csv={tmp_path / 'events.csv'}"],
+        env=environment(home=tmp_path / "home"),
+        preexec_fn=at_most_a_megabyte,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (done.returncode, "cannot be used: File too large" in done.stderr) == (1, True)
+    assert "Traceback" not in done.stderr
+    assert [path.name for path in (tmp_path / "home/blobs").rglob("*") if path.is_file()] in (
+        [],
+        ["fleet-id"],
+    )
+    with Client(home=tmp_path / "home") as client:
+        assert client.jobs() == []
