@@ -130,8 +130,7 @@ def test_the_jobs_of_a_killed_process_are_finished_by_the_next(open_fleet, trail
 
 def test_a_full_disk_is_named_and_nothing_is_half_written(fleet, desk):
     def leave_one_megabyte(connection, _):
-        pages = connection.execute("PRAGMA page_count").fetchone()[0]
-        connection.execute(f"PRAGMA max_page_count = {pages + 256}")
+        connection.execute("PRAGMA max_page_count = 256")
 
     run(desk, "echo")
     fleet.close()
