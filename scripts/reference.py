@@ -87,7 +87,8 @@ def verb_section(verb: Verb[Any]) -> list[str]:
     return [
         f"## {verb.name}",
         verb.summary,
-        f"Task `{verb.task_name}`; ready outcome `{verb.ready_outcome}`; at most {verb.max_elapsed_seconds:g} s.",
+        f"Task `{verb.task_name}`; ready outcome `{verb.ready_outcome}`; "
+        f"at most {verb.max_elapsed_seconds:g} s.",
         table(["Request key", "Default", "Meaning"], fields(verb.request, without=Request.model_fields)),
         f"Its `result` has {', '.join(f'`{name}`' for name in verb.product.model_fields)}.",
         table(["Check", "Passes when"], ([f"`{name}`", text] for name, text in verb.checks.items())),
@@ -98,9 +99,9 @@ def verbs_page() -> str:
     job = [[f"`{name}`", field.description or ""] for name, field in Job.model_fields.items()]
     return page(
         "# Verbs",
-        "A request is one JSON object, and unknown keys are refused. Wherever it takes a document, it also takes "
-        "that document's pin (`sha256:<hex>`). `verbfleet schema VERB` prints its JSON Schema. Every request may "
-        "have:",
+        "A request is one JSON object, and unknown keys are refused. Wherever it takes a document, it also "
+        "takes that document's pin (`sha256:<hex>`). `verbfleet schema VERB` prints its JSON Schema. "
+        "Every request may have:",
         table(["Request key", "Default", "Meaning"], fields(Request)),
         *(block for verb in VERBS.values() for block in verb_section(verb)),
         "## The job",
@@ -121,8 +122,8 @@ def settings_page() -> str:
     )
     return page(
         "# Settings",
-        "Each is an environment variable. `verbfleet.Client` also takes them as keyword arguments, in lower case "
-        "and without the prefix. A size is a number of bytes, or text such as `512MiB`.",
+        "Each is an environment variable. `verbfleet.Client` also takes them as keyword arguments, in lower "
+        "case and without the prefix. A size is a number of bytes, or text such as `512MiB`.",
         table(["Variable", "Default", "Meaning"], rows),
     )
 

@@ -9,8 +9,16 @@ LIMIT = 1 << 20
 def test_yaml_scalars_mean_what_they_would_in_json():
     text = b"{a: no, on: 007, c: 1e-9, d: 2024-01-02, e: 1:30, f: true, g: -3, h: null, i: 1_000, j: 2.0}"
     assert parse_document(text, "recipe.yaml", LIMIT) == {
-        **{"a": "no", "on": "007", "c": 1e-9, "d": "2024-01-02", "e": "1:30"},
-        **{"f": True, "g": -3, "h": None, "i": "1_000", "j": 2.0},
+        "a": "no",
+        "on": "007",
+        "c": 1e-9,
+        "d": "2024-01-02",
+        "e": "1:30",
+        "f": True,
+        "g": -3,
+        "h": None,
+        "i": "1_000",
+        "j": 2.0,
     }
 
 
