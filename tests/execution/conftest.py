@@ -38,7 +38,7 @@ class Lab:
         self.catalog = builtin_catalog()
 
     def run(self, document, inputs, *, scope="default", cached=True, prove=True):
-        self.calls, self.requests = Counter(), []
+        self.calls, self.requests, self.rendered = Counter(), [], []
         site = Site(scope, "lab", self.settings, self, self.blobs, lambda: None, lambda _: None)
         plan = compile_recipe(Recipe.read(document), self.catalog)
         run = Run(site, plan, bind_entries(plan, inputs), cache=self.cache if cached else None, prove=prove)
@@ -53,6 +53,8 @@ class Lab:
     def ask(self, request, on_part=None):
         self._on_part = on_part
         self.requests.append(request.header["op"])
+        if request.header["op"] == "render":
+            self.rendered += request.header["port_types"]
         sys.setprofile(self._count)
         try:
             reply = self._session.answer(Frame(json.loads(json.dumps(request.header)), request.payloads))

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import pytest
 
@@ -201,3 +202,38 @@ def test_a_failed_proof_evicts_the_entries_that_it_doubts(lab):
         lab.run(document, {"custom.rows": []})
     assert caught.value.code == "equivalence_failed"
     assert [key for key in lab.cache.items if not key.startswith("value:")] == []
+
+
+def many_rows(threshold):
+    document = recipe(
+        step("fill", "clean.impute_numeric", fields=["n"]),
+        step("tidy", "clean.dedupe_by_key", {"rows": "fill.rows"}, key_field="id"),
+        step("ratio", "feature.ratio_column", {"rows": "tidy.rows"}, numerator="id", denominator="n"),
+        step("gate", "filter.threshold_gate", {"rows": "ratio.rows"}, field="n", threshold=threshold),
+    )
+    return document, {
+        "rows": [{"id": n - (n % 9 == 1), "n": n % 7 + 1 if n % 11 else None} for n in range(50_000)]
+    }
+
+
+def test_a_step_that_filters_many_rows_stores_masks_and_is_restored_from_them(lab):
+    first = lab.run(*many_rows(3))
+    (unfiltered,), filtered = first.found["fill"]["ports"]["rows"]["values"][:1], first.found["gate"]["ports"]
+    assert [value.split()[0] for value in (filtered[p]["values"][0] for p in ("passed", "rejected"))] == [
+        unfiltered
+    ] * 2
+    assert lab.run(*many_rows(5)).outputs == lab.run(*many_rows(5), cached=False).outputs
+
+
+def test_a_large_output_that_a_variant_leaves_alone_is_not_rendered_again(lab):
+    first = lab.run(*many_rows(3))
+    assert first.outputs["ports"]["ratio"]["values"]["parts"]
+    lab.run(*many_rows(5))
+    assert lab.rendered == ["gate.passed", "gate.rejected"]
+
+
+def test_outputs_whose_blobs_are_gone_are_rendered_again(lab):
+    first = lab.run(*many_rows(3))
+    shutil.rmtree(lab.settings.home / "blobs")
+    assert lab.run(*many_rows(3)).outputs == first.outputs
+    assert "ratio.values" in lab.rendered

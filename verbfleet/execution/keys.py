@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from verbfleet.compiler.plan import Plan
 from verbfleet.execution.engine import engine_digest
 from verbfleet.execution.entries import Entry
-from verbfleet.schemas.canonical import sha256
+from verbfleet.schemas.canonical import JsonObject, compact, sha256
 
 
 def step_keys(scope: str, plan: Plan, entries: Mapping[str, Entry]) -> dict[str, str]:
@@ -25,6 +25,10 @@ def entries_key(scope: str, entries: Mapping[str, Entry]) -> str:
 
 def outputs_key(scope: str, plan: Plan, keys: Mapping[str, str]) -> str:
     return key("outputs", scope, *(f"{port.name}={keys[port.step_id]}" for port in plan.terminals))
+
+
+def rendered_key(scope: str, described: JsonObject) -> str:
+    return key("rendered", scope, compact(described).decode())
 
 
 def key(kind: str, scope: str, *lines: str) -> str:

@@ -1,14 +1,13 @@
 """Receives a run's terminal outputs from the sandbox, digesting and storing them as they arrive."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from verbfleet.compiler.plan import PortRef
 from verbfleet.execution.background import Background
-from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject, joined_parts, parse_json
-from verbfleet.schemas.outputs import opening
+from verbfleet.schemas.outputs import ReadBlob, opening
 
 INLINE_BYTES = 256 << 10
 
@@ -19,6 +18,7 @@ class OutputCollector:
     ) -> None:
         self.ports = {port.name: port for port in sorted(terminals)}
         """In the order of the canonical document, which is the order they must arrive in."""
+        self.columns: dict[str, list[str]] = {}
         self._put_blob = put_blob
         self._chores = chores
         self._hasher = hashlib.sha256()
@@ -29,15 +29,22 @@ class OutputCollector:
         self._waiting: dict[str, list[tuple[int, bytes]]] = {name: [] for name in self.ports}
         self._parts: dict[str, list[JsonObject]] = {name: [] for name in self.ports}
 
-    def add(self, frame: Frame) -> None:
-        name, rows, data = frame.header["part"], frame.header["rows"], frame.payloads[0]
+    def add(self, name: str, rows: int, data: bytes) -> None:
         self._digest(name, data)
         self._rows[name] += rows
         self._waiting[name].append((rows, data))
         if self._sizes[name] > INLINE_BYTES:
             self._spill(name)
 
-    def finish(self, columns: Mapping[str, list[str]]) -> JsonObject:
+    def add_stored(self, name: str, stored: JsonObject, read_blob: ReadBlob) -> None:
+        """Take over a port that an earlier run stored in parts. It need only be digested."""
+        for part in stored["parts"]:
+            self._digest(name, read_blob(part["pin"]))
+        self._rows[name], self._parts[name] = stored.get("rows", 0), stored["parts"]
+        if "columns" in stored:
+            self.columns[name] = stored["columns"]
+
+    def finish(self) -> JsonObject:
         """A `StoredOutputs` document. The smallest outputs stay in it, until they fill its allowance."""
         self._hasher.update(self._closing + b"}}")
         allowance = INLINE_BYTES
@@ -51,8 +58,8 @@ class OutputCollector:
             stored: JsonObject = {"port_type": port.port_type, "size": self._sizes[name]}
             if port.port_type in ("records", "series"):
                 stored["rows"] = self._rows[name]
-            if name in columns:
-                stored["columns"] = columns[name]
+            if name in self.columns:
+                stored["columns"] = self.columns[name]
             if self._parts[name]:
                 stored["parts"] = self._parts[name]
             else:

@@ -12,11 +12,11 @@ from verbfleet.errors import Refusal
 from verbfleet.execution.background import Background
 from verbfleet.execution.entries import Entry, unfit_entry
 from verbfleet.execution.keys import entries_key, outputs_key, step_keys
-from verbfleet.execution.outputs import OutputCollector
 from verbfleet.execution.stepcache import StepCache
+from verbfleet.execution.terminals import Terminals
 from verbfleet.execution.workbench import Workbench, step_refusal
 from verbfleet.sandbox.supervisor import Sandbox
-from verbfleet.schemas.canonical import JsonObject, digest
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import JobWarning, Progress, Proof, StepReport
 from verbfleet.settings import Settings
 from verbfleet.store.blobs import Blobs
@@ -208,7 +208,7 @@ class Run:
     def _load(self, port: PortRef) -> bool:
         if port in self._bench.outputs:
             return True
-        stored = self.found[port.step_id].get("ports", {}).get(port.port)
+        stored = self._described(port)
         return bool(self._cache and stored and self._bench.load(port, stored, self._cache.values))
 
     def _free_after(self, step: PlanStep) -> None:
@@ -220,31 +220,20 @@ class Run:
 
     def _outputs(self, remembered: JsonObject | None) -> JsonObject:
         site = self._site
-        if (
-            remembered
-            and remembered["sources"] == self._sources()
-            and self._still_stored(remembered["outputs"])
-        ):
+        described = {port: self._described(port) for port in self.plan.terminals}
+        terminals = Terminals(site.scope, site.blobs, self._cache, described)
+        if remembered and terminals.are_those_of(remembered):
             return dict(remembered["outputs"])
         steps = len(self.plan.steps)
         site.report(Progress(done=steps, total=steps, label="writing the outputs"))
-        for port in self.plan.terminals:
-            self._hold(port)
-        collector = OutputCollector(self.plan.terminals, partial(site.blobs.put, site.scope), self._chores)
-        outputs = self._bench.render(collector)
-        if self._cache:
-            self._cache.write({self._outputs_key: {"sources": self._sources(), "outputs": outputs}})
+        outputs = terminals.gather(self._bench, self._hold, self._chores)
+        if all(self._described(port) == stored for port, stored in described.items()):
+            terminals.remember(self._outputs_key, outputs, each=not self.plan.has_adopted_code)
         return outputs
 
-    def _sources(self) -> str:
-        """Names the very values behind the terminal outputs; equal keys alone would not, while unproved."""
-        stored = [self.found[port.step_id].get("ports", {}).get(port.port) for port in self.plan.terminals]
-        return digest(stored)
-
-    def _still_stored(self, outputs: JsonObject) -> bool:
-        ports = (stored for by_port in outputs["ports"].values() for stored in by_port.values())
-        pins = (part["pin"] for stored in ports for part in stored.get("parts", ()))
-        return all(self._site.blobs.touch(self._site.scope, pin) for pin in pins)
+    def _described(self, port: PortRef) -> JsonObject | None:
+        stored: JsonObject | None = self.found[port.step_id].get("ports", {}).get(port.port)
+        return stored
 
     @property
     def sandbox_level(self) -> str | None:

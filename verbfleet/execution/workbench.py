@@ -67,8 +67,8 @@ class Workbench(ExitStack):
     ) -> bool:
         """Hand over a cached output. False if it is incomplete or unsound."""
         tabular = (held for held in self.outputs.values() if held and "rows" in held)
-        present = {digest for held in tabular for digest in held["values"]}
-        digests = [digest for digest in dict.fromkeys(stored["values"]) if digest not in present]
+        present = {value for held in tabular for value in held["values"]}
+        digests = sorted({digest for value in {*stored["values"]} - present for digest in value.split()})
         if (payloads := fetch(digests)) is None:
             return False
         try:
@@ -115,10 +115,13 @@ class Workbench(ExitStack):
         self.outputs = {port: stored for port, stored in self.outputs.items() if port in outputs}
         self.entries = {name: found for name, found in self.entries.items() if name in entries}
 
-    def render(self, collector: OutputCollector) -> JsonObject:
-        port_types = {name: port.port_type for name, port in collector.ports.items()}
-        reply = self._child.ask(Frame({"op": "render", "port_types": port_types}), collector.add)
-        return collector.finish(reply.header["columns"])
+    def render(self, ports: Iterable[PortRef], collector: OutputCollector) -> None:
+        def collect(frame: Frame) -> None:
+            collector.add(frame.header["part"], frame.header["rows"], frame.payloads[0])
+
+        port_types = {port.name: port.port_type for port in ports}
+        reply = self._child.ask(Frame({"op": "render", "port_types": port_types}), collect)
+        collector.columns |= reply.header["columns"]
 
     def _about(self, step: PlanStep, op: str, **arguments: Any) -> Frame:
         port_types = {port.port: port.port_type for port in step.outputs}

@@ -3,19 +3,27 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache, reduce
 from typing import Any
 
 import polars as pl
 
 from verbfleet.runtime.ports import from_json
-from verbfleet.runtime.records import COLUMN_TYPES, Records, json_text
+from verbfleet.runtime.records import COLUMN_TYPES, Records, column_parts, json_text
+from verbfleet.runtime.selections import Selection, keep_cells
+from verbfleet.runtime.vectors import FEW_ROWS
 
 INLINE_BYTES = 2048
-COMPRESS_FROM_ROWS = 2000
+MANY_ROWS = 5000
+"""From here on a column is compressed, and a mask is worth more than a copy of what it keeps."""
 
 Stored = dict[str, Any]
-"""`type`, the digests of its `values`, and `rows`, `names` and `blurred`; or a small value `inline`."""
+"""`type` and `values`, with `rows`, `names` and `blurred` for columns; or a small value `inline`.
+
+Each of `values` is the digest of some bytes. A column's may go on with those of masks to filter it by, each
+after a space.
+"""
 
 
 def columns_of(value: Any, port_type: str) -> list[pl.Series]:
@@ -24,31 +32,48 @@ def columns_of(value: Any, port_type: str) -> list[pl.Series]:
     return [value] if port_type == "series" else []
 
 
-def store(value: Any, port_type: str, known: dict[int, str], new: dict[str, bytes]) -> Stored:
-    """Describe a value, adding to `new` the bytes of each column whose id is not yet in `known`."""
+class Storing:
+    """Describes one step's outputs. `new` gathers the bytes that no earlier step has given to the cache."""
 
-    def add(data: bytes) -> str:
+    def __init__(self, known: dict[int, str], selections: Mapping[int, Selection]) -> None:
+        self._known = known
+        self._selections = selections
+        self.new: dict[str, bytes] = {}
+
+    def describe(self, value: Any, port_type: str) -> Stored:
+        if port_type not in ("records", "series"):
+            data = value.encode() if isinstance(value, str) else json.dumps(value, allow_nan=False).encode()
+            if len(data) <= INLINE_BYTES:
+                return {"type": port_type, "values": [], "inline": value}
+            return {"type": port_type, "values": [self._add(data)]}
+        stored = {"type": port_type, "values": list(map(self._column, columns_of(value, port_type)))}
+        if port_type == "series":
+            return {**stored, "rows": len(value)}
+        return {**stored, "rows": value.height, "names": list(value.columns), "blurred": dict(value.blurred)}
+
+    def _column(self, column: pl.Series) -> str:
+        if id(column) not in self._known:
+            made = self._selections.get(id(column))
+            # A small share is stored whole, or reading it back would mean reading all that was left out.
+            if made and len(column) >= max(MANY_ROWS, len(made.source) // 8):
+                self._known[id(column)] = f"{self._column(made.source)} {self._column(made.mask)}"
+            else:
+                self._known[id(column)] = self._add(_arrow_bytes(column))
+        return self._known[id(column)]
+
+    def _add(self, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()
-        new[digest] = data
+        self.new[digest] = data
         return digest
-
-    if port_type not in ("records", "series"):
-        data = value.encode() if isinstance(value, str) else json.dumps(value, allow_nan=False).encode()
-        if len(data) <= INLINE_BYTES:
-            return {"type": port_type, "values": [], "inline": value}
-        return {"type": port_type, "values": [add(data)]}
-    columns = columns_of(value, port_type)
-    for column in columns:
-        if id(column) not in known:
-            known[id(column)] = add(_arrow_bytes(column))
-    stored = {"type": port_type, "values": [known[id(column)] for column in columns]}
-    if port_type == "series":
-        return {**stored, "rows": len(value)}
-    return {**stored, "rows": value.height, "names": list(value.columns), "blurred": dict(value.blurred)}
 
 
 def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data: Mapping[str, bytes]) -> Any:
-    """The value that `store` described. Raises when it is not a sound value of this port type."""
+    """The value that was described. Raises when it is not a sound value of this port type."""
+
+    @cache
+    def read(digest: str) -> pl.Series:
+        return pl.read_ipc_stream(data[digest]).to_series()
+
     if stored["type"] != port_type:
         raise ValueError(f"expected {port_type}, found {stored['type']}")
     if "inline" in stored:
@@ -56,7 +81,7 @@ def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data:
     if port_type not in ("records", "series"):
         text = data[stored["values"][0]].decode()
         return from_json(text if port_type in ("text", "artifact") else json.loads(text), port_type)
-    columns = [held[d] if d in held else pl.read_ipc_stream(data[d]).to_series() for d in stored["values"]]
+    columns = [held[v] if v in held else reduce(keep_cells, map(read, v.split())) for v in stored["values"]]
     if any(len(column) != stored["rows"] or column.dtype not in COLUMN_TYPES for column in columns):
         raise ValueError("a column has the wrong length or type")
     if port_type == "series":
@@ -70,20 +95,23 @@ def identical(left: Any, right: Any, port_type: str) -> bool:
         return bool(left == right if isinstance(left, str) else json_text(left) == json_text(right))
     if port_type == "records" and (left.height != right.height or list(left.columns) != list(right.columns)):
         return False
-    return all(
-        a is b or (a.dtype == b.dtype and all(x.equals(y) for x, y in zip(_bits(a), _bits(b), strict=True)))
-        for a, b in zip(columns_of(left, port_type), columns_of(right, port_type), strict=True)
-    )
+    pairs = zip(columns_of(left, port_type), columns_of(right, port_type), strict=True)
+    return all(a is b or (a.dtype == b.dtype and _same_cells(a, b)) for a, b in pairs)
 
 
-def _bits(column: pl.Series) -> Iterator[pl.Series]:
-    """Floats as their bit patterns, because 0.0 and -0.0 are equal but are spelled differently."""
-    for part in column.struct.unnest().get_columns() if column.dtype == pl.Struct else [column]:
-        yield part.alias("").reinterpret(dtype=pl.Int64) if part.dtype == pl.Float64 else part
+def _same_cells(left: pl.Series, right: pl.Series) -> bool:
+    """Floats go by their spelling or their bits, because 0.0 and -0.0 are equal but render differently."""
+    if len(left) <= FEW_ROWS:
+        return repr(left.to_list()) == repr(right.to_list())
+    if left.dtype == pl.Struct:
+        return all(map(_same_cells, column_parts(left), column_parts(right)))
+    if left.dtype == pl.Float64:
+        left, right = (column.alias("").reinterpret(dtype=pl.Int64) for column in (left, right))
+    return left.equals(right)
 
 
 def _arrow_bytes(column: pl.Series) -> bytes:
     buffer = io.BytesIO()
-    compress = len(column) >= COMPRESS_FROM_ROWS
-    column.to_frame("").write_ipc_stream(buffer, compression="zstd" if compress else "uncompressed")
+    compression: Any = "lz4" if len(column) >= MANY_ROWS else "uncompressed"
+    column.to_frame("").write_ipc_stream(buffer, compression=compression)
     return buffer.getvalue()

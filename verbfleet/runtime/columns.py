@@ -15,6 +15,7 @@ from verbfleet.runtime.records import (
     json_column,
     mixed_column,
 )
+from verbfleet.runtime.selections import keep_cells
 from verbfleet.runtime.spelling import json_texts
 from verbfleet.runtime.steps import StepFailure
 from verbfleet.runtime.vectors import count_true, largest_magnitude, nulls, or_else, presence, repeated
@@ -97,15 +98,10 @@ def slice_rows(rows: Records, start: int, length: int) -> Records:
 
 def keep_rows(rows: Records, mask: pl.Series) -> Records:
     """The rows that the mask marks. A null marks none."""
-
-    def keep(column: pl.Series) -> pl.Series:
-        if column.dtype == MIXED_NUMBERS:
-            # Ten times faster than filtering the struct.
-            return mixed_column(*(part.filter(mask) for part in column_parts(column)))
-        return column.filter(mask)
-
     height = count_true(mask)
-    return rows if height == rows.height else each_column(rows, keep, height)
+    return (
+        rows if height == rows.height else each_column(rows, lambda column: keep_cells(column, mask), height)
+    )
 
 
 def split_rows(rows: Records, mask: pl.Series) -> tuple[Records, Records]:

@@ -14,6 +14,7 @@ from verbfleet.runtime.canonical import render_parts
 from verbfleet.runtime.files import decode_file
 from verbfleet.runtime.ports import Outputs, from_json
 from verbfleet.runtime.records import Records, json_text
+from verbfleet.runtime.selections import Selection, collecting_selections
 from verbfleet.runtime.steps import GateFailure, StepFailure, collecting_notes
 from verbfleet.sandbox import wire
 from verbfleet.sandbox.wire import Frame
@@ -37,6 +38,7 @@ class Session:
         self._entries: dict[str, Any] = {}
         self._outputs: dict[str, Outputs] = {}
         self._stored: dict[str, codec.Stored] = {}
+        self._selections: dict[int, Selection] = {}
         self._emitted: dict[str, Any] = {}
 
     def answer(self, request: Frame) -> Frame:
@@ -109,6 +111,7 @@ class Session:
             self._stored.pop(name, None)
         for name in entries:
             del self._entries[name]
+        self._selections = {}
         return Frame({})
 
     def do_run(
@@ -123,7 +126,7 @@ class Session:
     ) -> Frame:
         inputs = {port: self._value(name) for port, name in wired.items()}
         inputs |= {port: self._entries.get(name) for port, name in entries.items()}
-        with collecting_notes() as notes:
+        with collecting_notes() as notes, collecting_selections() as self._selections:
             if "source" in node:
                 outputs = adopted_node(node["source"], node["function"], node["inputs"], port_types)(
                     inputs, params
@@ -151,13 +154,12 @@ class Session:
         )
 
     def do_store(self, _: Payloads, step_id: str, port_types: Json) -> Frame:
-        known = {id(column): digest for digest, column in self._stored_pairs()}
-        new: dict[str, bytes] = {}
-        ports = {
-            port: codec.store(self._outputs[step_id][port], t, known, new) for port, t in port_types.items()
-        }
+        storing = codec.Storing(
+            {id(column): value for value, column in self._stored_pairs()}, self._selections
+        )
+        ports = {port: storing.describe(self._outputs[step_id][port], t) for port, t in port_types.items()}
         self._stored |= {f"{step_id}.{port}": stored for port, stored in ports.items()}
-        return Frame({"ports": ports, "digests": list(new)}, list(new.values()))
+        return Frame({"ports": ports, "digests": list(storing.new)}, list(storing.new.values()))
 
     def do_render(self, _: Payloads, port_types: dict[str, str]) -> Frame:
         """Send each port's canonical JSON in parts, so that neither side need hold all of it."""
