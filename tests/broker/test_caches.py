@@ -1,6 +1,7 @@
 """One suite for the cache in a local file, in Redis and in the embedded broker."""
 
 import multiprocessing
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -207,6 +208,22 @@ def test_a_corrupt_cache_file_is_started_afresh(tmp_path):
     assert cache.get_many(["a"]) == [None]
     cache.set_many({"a": b"1"})
     assert cache.get_many(["a"]) == [b"1"]
+
+
+def test_the_cache_can_be_cleared_when_nothing_can_be_written(tmp_path):
+    def fill():
+        open_cache(Settings(home=tmp_path)).set_many({"small": b"x", "large": LARGE})
+
+    def clear():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        open_cache(Settings(home=tmp_path)).clear()
+
+    for action in (fill, clear):
+        process = multiprocessing.get_context("fork").Process(target=action)
+        process.start()
+        process.join(60)
+        assert process.exitcode == 0
+    assert (open_cache(Settings(home=tmp_path)).stats().entries, spilled(tmp_path)) == (0, [])
 
 
 def test_a_home_that_cannot_be_written_gives_misses(tmp_path):

@@ -67,7 +67,7 @@ def test_a_healthy_home_its_hit_rate_and_clearing_its_cache(tmp_path):
         )
         entries = command_json("cache", "stats", home=tmp_path)["entries"]
         assert f"{entries}, each kept for 7 days" in command("cache", "stats", home=tmp_path).stdout
-        assert f"Removed {entries} entries" in command("cache", "clear", home=tmp_path).stdout
+        assert "Cleared the cache" in command("cache", "clear", home=tmp_path).stdout
         assert client.run(AB).receipt.memo_hits == []
 
 

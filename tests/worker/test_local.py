@@ -122,6 +122,7 @@ def test_with_no_redis_it_serves_jobs_restarts_what_dies_and_leaves_nothing_when
         assert "worker-1 ended, and was started again" in up.said()
         api = re.search(r"API +(\S+)", up.said())[1]
         assert len(json.loads(fetch(f"{api}/v1/jobs")[1])["jobs"]) == 1
+        assert up.flower in fetch(re.search(r"console +(\S+)", up.said())[1])[1]
         assert command_json("cache", "stats", **up.settings)["entries"] > 13
         wait_until_gone(up.end_with(signal.SIGKILL)[1])
 

@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -94,7 +95,14 @@ class FileIndex:
 
     def clear(self) -> None:
         script = "DELETE FROM entries; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
-        self._run(lambda db: db.executescript(script))
+        try:
+            self._run(lambda db: db.executescript(script))
+        except Unreachable:
+            # On a full disk, even deleting rows fails.
+            with _turn, suppress(OSError):
+                self._discard()
+                return
+            raise
 
     def close(self) -> None:
         if self._connection:
@@ -126,10 +134,13 @@ class FileIndex:
         except sqlite3.DatabaseError as error:
             if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise
+        self._discard()
+        return action(self._connect())
+
+    def _discard(self) -> None:
         self.close()
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-        return action(self._connect())
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)

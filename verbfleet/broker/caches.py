@@ -39,6 +39,7 @@ class SpillingCache:
     """A `Cache`. Its other methods are for operators, and do raise `Unavailable`."""
 
     def __init__(self, index: Index, files: Backend, area: str, settings: Settings) -> None:
+        self.location = index.location
         self._index = index
         self._files = files
         self._area = f"cache/{area}"
@@ -67,22 +68,22 @@ class SpillingCache:
     def unlock(self, key: str, holder: str) -> None:
         self._attempt(lambda: self._index.unlock(key, holder), None)
 
-    def probe(self) -> str:
-        """Show that the index takes a write, and say where it is."""
+    def probe(self) -> None:
+        """Raise unless the index takes a write."""
         self._index.lock("probe", "probe")
         self._index.unlock("probe", "probe")
-        return self._index.location
 
     def stats(self) -> CacheStats:
         sizes = self._index.sizes().values()
         spilled = sum(size for size in sizes if size > INLINE_BYTES)
         limits = int(self._settings.cache_max_bytes), self._settings.cache_ttl_seconds
-        return CacheStats(self._index.location, len(sizes), sum(sizes), spilled, *limits)
+        return CacheStats(self.location, len(sizes), sum(sizes), spilled, *limits)
 
     def clear(self) -> None:
-        self._index.clear()
+        # The files first: on a full disk, the index needs the room that they leave.
         for file in self._files.list(self._area):
             self._files.delete(file.path)
+        self._index.clear()
 
     def collect(self, cutoff: float) -> list[int]:
         """Delete the files from before `cutoff` that no entry points to, and return their sizes.

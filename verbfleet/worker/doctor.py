@@ -46,13 +46,13 @@ class Doctor:
 
     def findings(self) -> Iterator[Finding]:
         checks: list[tuple[str, Callable[[], Iterator[Finding]], str]] = [
-            ("database", self._database, "Start the database, or mend VERBFLEET_DATABASE_URL."),
+            ("database", self._database, "Start it or make room; see VERBFLEET_DATABASE_URL."),
             ("blobs", self._blobs, "Mend VERBFLEET_BLOB_URL, its credentials or permissions, or free space."),
             ("broker", self._broker, "Start Redis (or `verbfleet up`), or mend VERBFLEET_BROKER_URL."),
             (
                 "cache",
                 self._cache,
-                "Start the cache's Redis, or mend VERBFLEET_CACHE_URL. Runs work without.",
+                "Start its Redis or make room; see VERBFLEET_CACHE_URL.",
             ),
             ("workers", self._workers, "Run `verbfleet doctor` again."),
             ("signing key", self._signing_key, "Name a readable Ed25519 key in VERBFLEET_SIGNING_KEY."),
@@ -85,11 +85,11 @@ class Doctor:
     def _blobs(self) -> Iterator[Finding]:
         blobs = open_blobs(self._settings)
         backend, probe = blobs.backend, f"{DRAFTS}/doctor-{uuid.uuid4().hex}"
+        if isinstance(backend, Folder) and backend.root.is_dir():
+            yield _disk(backend.root)
         backend.create(probe, b"probe")
         backend.delete(probe)
         yield self._owned("blobs", backend.location, blobs.fleet_id(), "VERBFLEET_BLOB_URL")
-        if isinstance(backend, Folder):
-            yield _disk(backend.root)
 
     def _broker(self) -> Iterator[Finding]:
         if (url := self._settings.broker_url) is None:
@@ -107,7 +107,8 @@ class Doctor:
 
     def _cache(self) -> Iterator[Finding]:
         cache = open_cache(self._settings)
-        yield Finding("cache", "ok", cache.probe())
+        cache.probe()
+        yield Finding("cache", "ok", cache.location)
         if url := self._settings.cache_url:
             yield _eviction("cache eviction", _redis_info(url), queues=False, cache=True)
 

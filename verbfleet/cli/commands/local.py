@@ -34,7 +34,7 @@ def up(
     flower_port: Annotated[int | None, _port("Flower", 5555)] = None,
     api_port: Annotated[int | None, _port("The HTTP API", 8000)] = None,
 ) -> None:
-    """Start a broker, workers, Flower and the HTTP API on this machine, until Ctrl-C."""
+    """Start a broker, workers, Flower, the HTTP API and the console on this machine, until Ctrl-C."""
     from verbfleet.broker.connection import address
     from verbfleet.cli.terminal import err, plain, say
     from verbfleet.settings import load_settings
@@ -47,14 +47,16 @@ def up(
         with err.status("Starting the fleet"):
             kind = fleet.start_broker(port)
             flower_port, api_port = choose_port(flower_port, FLOWER_PORT), choose_port(api_port, API_PORT)
+            flower_url = os.environ["VERBFLEET_FLOWER_URL"] = f"http://{LOOPBACK}:{flower_port}"
             services = [fleet.worker(name, slots, queue or ()) for name in names]
             services += [fleet.server("serve", api_port), fleet.server("flower", flower_port)]
             fleet.processes.start(services)
 
         say(plain("broker ", "dim"), address(fleet.broker_url), f"({kind})")
         say(plain("workers", "dim"), ", ".join(names), f"(concurrency {slots})")
-        say(plain("Flower ", "dim"), f"http://{LOOPBACK}:{flower_port}")
+        say(plain("Flower ", "dim"), flower_url)
         say(plain("API    ", "dim"), f"http://{LOOPBACK}:{api_port}")
+        say(plain("console", "dim"), f"http://{LOOPBACK}:{api_port}/console/")
         say(plain("logs   ", "dim"), str(fleet.logs))
         say("\nTo use this fleet from another shell:\n")
         say(f"  export VERBFLEET_HOME={shlex.quote(str(fleet.home))}")

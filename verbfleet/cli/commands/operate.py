@@ -71,12 +71,10 @@ def stats(as_json: Json = False) -> None:
 def clear() -> None:
     """Empty the cache. Jobs, queues, receipts and stored files stay."""
     from verbfleet.broker.caches import open_cache
-    from verbfleet.cli.overview import size
 
     cache = open_cache(_settings())
-    before = cache.stats()
     cache.clear()
-    typer.echo(f"Removed {before.entries:,} entries ({size(before.bytes)}) from {before.location}.")
+    typer.echo(f"Cleared the cache at {cache.location}.")
 
 
 @app.command(rich_help_panel="Fleet")
