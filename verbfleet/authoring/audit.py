@@ -17,7 +17,7 @@ from verbfleet.schemas.proposal import ChecksRerun, Finding, NodeProposal
 
 OTHER_HASH_SEEDS = (1, 2, 3, 4)
 """More than one, since two seeds put a set of two items in the same order half of the time."""
-MUTANT_SECONDS = 0.5
+MUTANT_SECONDS = 1.0
 MUTANT_SLOWDOWN = 10
 SURVIVORS_SHOWN = 6
 LICENCE_TAG = "SPDX-License-Identifier:"

@@ -45,7 +45,7 @@ class Bench(ExitStack):
         self._child: Child | None = None
         self._allowed = self._started = math.inf
 
-    def call(self, case: NodeTest, source: str | None = None, seconds: float = TEST_SECONDS) -> Call:
+    def call(self, case: NodeTest, source: str | None = None, seconds: float | None = None) -> Call:
         params = resolve_params(step_of(self._node, case), self._node)
         request = {
             "source": source or self._node.source_code,
@@ -54,7 +54,7 @@ class Bench(ExitStack):
             "params": {name: value for name, value in params.items() if value is not None},
         }
         child = self._ready_child()
-        self._allowed, self._started = seconds, time.monotonic()
+        self._allowed, self._started = seconds or TEST_SECONDS, time.monotonic()
         try:
             return _call_in(child.ask(Frame(request)), time.monotonic() - self._started)
         except Crashed as crash:

@@ -31,7 +31,7 @@ def cache_bytecode(library_folders: list[str]) -> None:
 
 def main() -> None:
     options = json.loads(sys.argv[1])
-    sys.path += [folder for folder in options["libraries"] if folder not in sys.path]
+    sys.path += options["libraries"]
     import_own_package()
 
     from verbfleet.sandbox import kernel

@@ -198,7 +198,13 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
     isolation = ["-I"]
     if hash_seed is not None:  # The same isolation, but for reading this environment.
         isolation, environment["PYTHONHASHSEED"] = ["-s", "-P"], str(hash_seed)
-    command = [sys.executable, *isolation, str(Path(__file__).with_name("boot.py")), json.dumps(options)]
+    command = [
+        sys.executable,
+        "-S",
+        *isolation,
+        str(Path(__file__).with_name("boot.py")),
+        json.dumps(options),
+    ]
     # No process of the same user may now read this one's memory or environment.
     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
     started: Future[subprocess.Popen[bytes]] = Future()
@@ -227,6 +233,6 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
 
 @cache
 def _library_folders() -> list[str]:
-    """Where the worker finds the child's libraries; `python -I` alone would miss a user's site-packages."""
-    specs = (importlib.util.find_spec(name) for name in LIBRARIES)
+    """Where the worker finds the child's libraries. With the standard library, they are the child's path."""
+    specs = map(importlib.util.find_spec, LIBRARIES)
     return sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})
