@@ -61,9 +61,8 @@ def _decode_file(data: bytes, file_format: str, port_type: str, max_bytes: int, 
         return read_delimited(_first_lines(text, head), TableOptions())
     if file_format == "csv":
         raise StepFailure(f"a {port_type} port takes a JSON file, not CSV")
-    value = read_json(
-        text, lines=file_format == "jsonl", head=head if port_type in ("records", "series") else None
-    )
+    lines = file_format == "jsonl" and not (port_type == "records" and re.match(r"\s*\[", text))
+    value = read_json(text, lines=lines, head=head if port_type in ("records", "series") else None)
     if port_type == "records":
         value = unwrap_rows(value)
     return from_json(value[:head] if port_type == "records" and isinstance(value, list) else value, port_type)
@@ -89,8 +88,9 @@ def _table_format(data: bytes, file_format: str) -> str | None:
     if data.startswith(b"PK\x03\x04") and (b"xl/workbook.xml" in data or file_format == "xlsx"):
         return "xlsx"
     if file_format in TABLE_FILE_NAMES:
-        decode_text(data)  # Says what the file is, if it is some other binary one.
-        raise StepFailure(f"the file is named like {TABLE_FILE_NAMES[file_format]} but holds text; rename it")
+        # Decoding says what the file is, if it is some other binary one.
+        fault = "holds text; rename it" if decode_text(data) else "is empty"
+        raise StepFailure(f"the file is named like {TABLE_FILE_NAMES[file_format]} but {fault}")
     return None
 
 

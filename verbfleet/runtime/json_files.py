@@ -31,7 +31,7 @@ def read_json(text: str, *, lines: bool, head: int | None) -> Any:
             value = values if lines or len(values) > 1 else values[0]
     except json.JSONDecodeError as error:
         raise StepFailure(
-            f"the file is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+            f"the file is not valid JSON at line {error.lineno}, column {error.colno}: {_json_fault(error)}"
         ) from None
     except ValueError:
         raise StepFailure("the file holds a number with thousands of digits; put it in quotes") from None
@@ -43,6 +43,15 @@ def read_json(text: str, *, lines: bool, head: int | None) -> Any:
     ):
         raise StepFailure("the file holds half of a surrogate pair, which is not valid Unicode")
     return value
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos][-200:].rstrip(), error.doc[error.pos :][:40]
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return "a comma stands before a closing bracket"
+    return f"{error.msg.removesuffix(' at')}, at {after!r}" if after else "it ends too soon"
 
 
 def unwrap_rows(value: Any) -> Any:

@@ -56,11 +56,11 @@ def read_delimited(text: str, options: TableOptions) -> Records:
         return Records({}, 0)
     columns = split_columns(text, delimiter, body, len(header), strip=strip, keep_empty_rows=not detect)
     if detect and not unicodedata.is_normalized("NFC", text):
-        header, columns = _compose_accents(header, columns)
+        header, columns = compose_accents(header, columns)
     return read_table(header, columns, options._replace(delimiter=delimiter))
 
 
-def _compose_accents(header: list[str], columns: list[pl.Series]) -> tuple[list[str], list[pl.Series]]:
+def compose_accents(header: list[str], columns: list[pl.Series]) -> tuple[list[str], list[pl.Series]]:
     """macOS may store é as e and an accent, which looks the same and would be another key."""
     marks = r"[\u0300-\u036f\u3099\u309a\u1161-\u11c2]"
     names = [unicodedata.normalize("NFC", name) for name in header]

@@ -13,7 +13,7 @@ from verbfleet.runtime.columns import listed
 from verbfleet.runtime.headers import HEAD_ROWS, find_header, note_titles
 from verbfleet.runtime.records import Records
 from verbfleet.runtime.steps import StepFailure, note
-from verbfleet.runtime.tables import TableOptions, read_table
+from verbfleet.runtime.tables import TableOptions, compose_accents, read_table
 
 SHEET_BYTES_PER_CELL = 16
 """The reader keeps every cell of a sheet's rectangle, however few are filled."""
@@ -38,10 +38,10 @@ def read_xlsx_records(data: bytes, *, max_bytes: int, head: int | None) -> Recor
     if filled.height < body.height:
         note(f"skipped empty rows ({body.height - filled.height} in all)")
     cells = [_without_padding_of_dates(empty_as_null(column)) for column in filled[:head]]
+    header = [name.removesuffix(" 00:00:00") for name in top[header_at]]
+    # A sheet's numbers have no marks, and its 1.255 must never be read as 1255.
     records = read_table(
-        [name.removesuffix(" 00:00:00") for name in top[header_at]],
-        cells,
-        TableOptions(decimal_mark=".", thousands_mark="none"),
+        *compose_accents(header, cells), TableOptions(decimal_mark=".", thousands_mark="none")
     )
     return records._replace(columns={name: _as_booleans(c) for name, c in records.columns.items()})
 
