@@ -166,17 +166,17 @@ class Client:
             elif key in INPUT_SLOTS:
                 prepared[key] = self._with_uploads(value)
             elif key == "cases" and isinstance(value, Mapping):
-                prepared[key] = {name: self._with_uploads(inputs) for name, inputs in value.items()}
+                prepared[key] = {name: self._with_uploads(case, len(value)) for name, case in value.items()}
             elif key == "cases" and isinstance(value, list):
-                prepared[key] = [self._with_uploads(inputs) for inputs in value]
+                prepared[key] = [self._with_uploads(case, len(value)) for case in value]
         return prepared
 
-    def _with_uploads(self, inputs: Any) -> Any:
+    def _with_uploads(self, inputs: Any, cases: int = 1) -> Any:
         if RunInputs.is_spelled_out(inputs):
-            return {**inputs, "inputs": self._with_uploads(inputs["inputs"])}
+            return {**inputs, "inputs": self._with_uploads(inputs["inputs"], cases)}
         if not isinstance(inputs, Mapping):
             return inputs
-        limit = min(UPLOAD_ABOVE_BYTES, self._settings.max_request_bytes // (2 * len(inputs) or 1))
+        limit = min(UPLOAD_ABOVE_BYTES, self._settings.max_request_bytes // (2 * cases * len(inputs) or 1))
         return {port: self._inline_or_uploaded(port, value, limit) for port, value in inputs.items()}
 
     def _inline_or_uploaded(self, port: str, value: Any, limit: int) -> Any:
