@@ -91,6 +91,12 @@ def test_titles_are_found_above_a_header_of_years():
     assert read_csv("Output\nland,2019,2020\nPeru,5,6\n")[0] == [{"land": "Peru", "2019": 5, "2020": 6}]
 
 
+def test_many_respelled_columns_share_one_note():
+    rows, notes = read_csv(";".join("abcdefgh") + "\n" + ";".join(["0,5"] * 8), delimiter=";")
+    assert rows == [dict.fromkeys("abcdefgh", 0.5)]
+    assert notes.count("`decimal_mark`") == 1 and "5 more columns" in notes
+
+
 def test_export_details_as_wide_as_the_table_are_skipped():
     assert read_csv("Account,42\n\nday,spent\nMon,5\n")[0] == [{"day": "Mon", "spent": 5}]
 

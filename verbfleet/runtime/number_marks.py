@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from verbfleet.runtime.cells import first_present_cells, is_missing_marker
+from verbfleet.runtime.columns import counted, quoted
 from verbfleet.runtime.steps import StepFailure, note
 from verbfleet.runtime.vectors import first_row
 
@@ -58,7 +59,7 @@ def respell_numbers(
     if guessing:
         fitting = _without_codes(columns, fitting, marks)
     shown = {fits[0] for fits in fitting.values() if len(fits) == 1}
-    respelled = {}
+    respelled, readings = {}, []
     for name, fits in fitting.items():
         texts = columns[name]
         if name in plain_floats and fits == ["."]:
@@ -67,9 +68,12 @@ def respell_numbers(
         plain = _plain_spelling(texts, decimal, marks.grouping(decimal))
         if (changed := plain != texts).any():
             respelled[name] = plain
-            if guessing:
-                before, after = texts.filter(changed)[0], plain.filter(changed)[0]
-                note(f"column {name!r}: read {before!r} as {after}; if that is wrong, set `decimal_mark`")
+            readings.append(
+                f"in {quoted(name)} read {texts.filter(changed)[0]!r} as {plain.filter(changed)[0]}"
+            )
+    if guessing and readings:
+        more = f", and likewise in {counted(len(readings) - 3, 'more column')}" if readings[3:] else ""
+        note(f"{', '.join(readings[:3])}{more}; if that is wrong, set `decimal_mark`")
     return respelled
 
 
