@@ -1,11 +1,13 @@
+import json
 import shutil
 import threading
 
 import pytest
 
+from tests.support.fleet import RealFleet
 from tests.support.operating import command
 from tests.support.recipes import TRIAGE, samples
-from tests.support.servers import S3, Postgres, shared
+from tests.support.servers import S3, Postgres, free_port, shared
 from verbfleet import Client
 from verbfleet.errors import Conflict, Misconfigured, Refusal
 from verbfleet.settings import Settings
@@ -57,6 +59,19 @@ def test_a_fleet_moves_from_sqlite_to_postgresql_and_s3_and_back(original, tmp_p
     key = tmp_path / "local" / "signing-key.pem"
     assert (key.read_text(), key.stat().st_mode & 0o777) == ((first / key.name).read_text(), 0o600)
     assert "service" in command("token", "list", home=tmp_path / "local").stdout
+
+
+def test_jobs_that_were_open_at_the_backup_run_on_the_restored_fleet(tmp_path):
+    settings = Settings(home=tmp_path / "old", broker_url=f"redis://127.0.0.1:{free_port()}", lease_seconds=2)
+    store = Store(settings)
+    for name in ("queued", "running"):
+        store.jobs.accept(NewJob(name, "default", "run-recipe", "verbfleet", json.dumps({"recipe": TRIAGE})))
+    store.transitions.claim("running", "lost")
+    command("backup", tmp_path / "backup", home=settings.home)
+    with RealFleet(tmp_path / "new", lease_seconds=2) as fleet:
+        command("restore", tmp_path / "backup", home=fleet.settings.home)
+        fleet.start_worker()
+        assert [fleet.settled(name).outcome for name in ("queued", "running")] == ["run_complete"] * 2
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])

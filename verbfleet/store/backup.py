@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Table, func, insert, select, text
 from verbfleet.errors import Conflict, Misconfigured, Refusal, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store.blobs import FLEET_ID, Blobs, copy_file, open_blobs
-from verbfleet.store.blobs_folder import Folder
+from verbfleet.store.blobs_folder import Folder, sync
 from verbfleet.store.database import Database
 from verbfleet.store.scan import pages
 from verbfleet.store.schema import latest_revision
@@ -52,6 +52,8 @@ def back_up(settings: Settings, folder: Path) -> Contents:
         _copy_blobs(open_blobs(settings), _blobs_in(folder))
         _copy_keys(settings.home, folder)
         contents = _measure(folder, count)
+        for name in (TABLES, *contents.keys):
+            sync(folder / name)
         Folder(folder).create(MANIFEST, json.dumps({"format": 1, **asdict(contents)}, indent=2).encode())
     return contents
 
