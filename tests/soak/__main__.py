@@ -24,6 +24,7 @@ with tempfile.TemporaryDirectory(prefix="verbfleet-soak-") as folder:
         total=options.jobs,
         workers=options.workers,
         lease_seconds=15,
+        sizes=[50] * 5,
         say=print,
     )
 for name, value in figures.items():

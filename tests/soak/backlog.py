@@ -17,9 +17,9 @@ def megabytes(workers):
     return sum(process.memory_info().rss for worker in workers for process in worker.family()) / 2**20
 
 
-def soak(folder, *, database_url, total, workers, lease_seconds, say=lambda _: None):
+def soak(folder, *, database_url, total, workers, lease_seconds, sizes=(), say=lambda _: None):
     """Raises if a job is started twice or a key has no expiry, else returns figures."""
-    runs = known_runs(folder, [50] * 5)
+    runs = known_runs(folder, sizes)
     with RealFleet(folder, database_url=database_url, lease_seconds=lease_seconds) as fleet:
         fleet.store.database.migrate()
         expected = {}

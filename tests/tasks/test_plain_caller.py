@@ -129,6 +129,12 @@ def test_the_caller_of_a_cancelled_job_gets_it_and_its_children_stop(fleet, held
     eventually(lambda: any(ended <= record.items() for record in fleet.workers[0].records()), "the slot")
 
 
+def test_a_task_that_celery_revoked_is_cancelled(fleet, held):
+    assert fleet.celery.control.revoke(task_id := str(uuid.uuid4()), reply=True, limit=1, timeout=60)
+    assert fleet.send("echo", held, task_id=task_id).get(60)["state"] == "cancelled"
+    assert starts(held.trail) == []
+
+
 def test_a_job_belongs_to_the_queue_it_names_or_else_came_on(fleet):
     assert fleet.send("echo", {}, queue="second").get(60)["queue"] == "second"
     assert fleet.send("echo", {"meta": {"queue": "second"}}).get(60)["queue"] == "second"

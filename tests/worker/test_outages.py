@@ -82,6 +82,7 @@ def test_a_job_that_finds_something_unavailable_says_so_and_is_tried_again(fleet
     request = {"value": ["Unavailable", "the disk is full"], "gate": str(gate), "trail": str(trail)}
     job = fleet.desk.submit("throw", request)
     eventually(lambda: len(starts(trail)) > fleet.settings.max_crashes)
+    assert fleet.desk.job(job.id).error.message == "the disk is full"
     gate.touch()
     assert (fleet.settled(job).outcome, fleet.settled(job).error) == ("ready", None)
 

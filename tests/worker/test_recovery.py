@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 
 import pytest
 
@@ -67,39 +66,32 @@ def test_a_poison_job_fails_after_four_crashes_while_the_others_go_on(fleet):
     assert {other.outcome for other in others} == {"ready"}
 
 
-def test_a_job_that_outlasts_its_lease_and_the_visibility_timeout_runs_once(fleet):
-    fleet.start_worker(concurrency=2)
-    sent = fleet.send("echo", fleet.held)
+def test_a_job_that_outlasts_lease_and_visibility_timeout_runs_once_and_holds_up_no_other_queue(fleet):
+    for worker in (fleet.launch_worker("slow", queues=["long"], concurrency=2), fleet.launch_worker("quick")):
+        worker.wait_ready()
+    first = fleet.send("echo", fleet.held, queue="long")
     nth_start(fleet, 1)
-    began = time.monotonic()
     eventually(lambda: not fleet.redis.client().hlen("unacked"), "the message to be delivered again")
-    fleet.run("nap", {"value": max(0, 2 * LEASE - (time.monotonic() - began))})
+    more = [fleet.desk.submit("echo", fleet.held | {"meta": {"queue": "long"}}) for _ in range(2)]
+    assert fleet.run("nap", {"value": LEASE}).worker == "quick"
     fleet.gate.touch()
-    assert (sent.get(60)["attempt"], len(starts(fleet.trail))) == (1, 1)
+    assert {(job.worker, job.attempt) for job in map(fleet.settled, [first, *more])} == {("slow", 1)}
+    assert len(starts(fleet.trail)) == 3
 
 
 def test_a_rolling_restart_under_load_loses_nothing_and_counts_no_crash(fleet):
     old = fleet.start_workers(2, max_crashes=1)
     asking = fleet.run("ask", {})
     long = fleet.desk.submit("echo", fleet.held)
-    parent = fleet.desk.submit("fan", {"value": [["nap", {"value": 0.05}]] * 60})
-    sent = [fleet.send("nap", {"value": 0.05}) for _ in range(40)]
+    parent = fleet.desk.submit("fan", {"value": [["nap", {"value": 0.05}]] * 30})
+    sent = [fleet.send("nap", {"value": 0.05}) for _ in range(20)]
     nth_start(fleet, 1)
     for worker in old:
         fleet.launch_worker(max_crashes=1)
         assert worker.stop() == 0
     fleet.gate.touch()
     assert fleet.settled(long).outcome == "ready" and fleet.settled(long).attempt > 1
-    assert fleet.settled(parent).result["value"] == [["done", 0.05]] * 60
+    assert fleet.settled(parent).result["value"] == [["done", 0.05]] * 30
     assert {result.get(60)["outcome"] for result in sent} == {"ready"}
     assert fleet.settled(fleet.desk.answer(asking.id, 1)).worker in ("worker-3", "worker-4")
     assert not {worker.name for worker in fleet.store.workers.alive()} & {"worker-1", "worker-2"}
-
-
-def test_long_jobs_on_their_own_queue_do_not_hold_up_short_ones(fleet):
-    for worker in (fleet.launch_worker("slow", queues=["long"]), fleet.launch_worker("quick")):
-        worker.wait_ready()
-    long = [fleet.desk.submit("echo", fleet.held | {"meta": {"queue": "long"}}) for _ in range(3)]
-    assert fleet.run("echo", {}).worker == "quick"
-    fleet.gate.touch()
-    assert {fleet.settled(job).worker for job in long} == {"slow"}

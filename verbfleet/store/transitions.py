@@ -132,7 +132,6 @@ _CLAIM = (
         started_at=func.coalesce(jobs.c.started_at, NOW),
         due_at=_DUE,
         progress=None,
-        findings=None,
     )
     .returning(*HOLD, *(jobs.c[name] for name in Claim.__match_args__[1:]))
 )
@@ -256,6 +255,7 @@ class Transitions:
             "memory": compact(pause.memory).decode(),
             "spent_seconds": pause.spent_seconds,
             "answer": None,
+            "findings": None,
         }
         row = connection.execute(_MOVE, self._fenced(hold, **saved, **columns)).first()
         if row is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 
@@ -16,7 +17,7 @@ REDACTED = "(redacted)"
 
 
 class GuardedConsumer(Consumer):  # type: ignore[misc]
-    """Turns every message into a call `task(name, queue, body)`, with the body still unparsed.
+    """Turns every message into a call `task(name, queue, body, revoked)`, with the body still unparsed.
 
     Of the caller's headers only the id and the countdown survive. So no time limit, expiry or callback
     applies, no `kwargsrepr` reaches Flower, and a body that is not JSON is never dumped in a log.
@@ -38,22 +39,27 @@ class GuardedConsumer(Consumer):  # type: ignore[misc]
         if isinstance(body, bytes):
             body = body.decode(errors="surrogateescape")
         queue = (message.delivery_info or {}).get("routing_key")
-        arguments = [name, queue, None if sent.get(ACCEPTED_HEADER) else body]
+        task_id = str(sent.get("id") or new_job_id())
+        arguments = [name, queue, None if sent.get(ACCEPTED_HEADER) else body, task_id in state.revoked]
         message.body = json.dumps([arguments, {}, {}])
         message.content_type, message.content_encoding = "application/json", "utf-8"
         message.headers = {
             "task": name if name.startswith(TASK_PREFIX) and name in self.strategies else UNKNOWN_TASK,
-            "id": str(sent.get("id") or new_job_id()),
+            "id": task_id,
             "eta": _valid_time(sent.get("eta")),
             "argsrepr": REDACTED,
             "kwargsrepr": REDACTED,
         }
 
 
-class RedactedRequest(Request):  # type: ignore[misc]
+class GuardedRequest(Request):  # type: ignore[misc]
     def info(self, safe: bool = False) -> Any:
         """What `celery inspect` and Flower's worker pages are told."""
         return super().info(safe=True)
+
+    def revoked(self) -> bool:
+        """Celery would drop the message and leave the job queued. The task cancels it instead."""
+        return False
 
 
 def _valid_time(eta: Any) -> str | None:

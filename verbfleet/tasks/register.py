@@ -12,7 +12,7 @@ from verbfleet.broker.mailbox import TASK_PREFIX
 from verbfleet.errors import Unavailable
 from verbfleet.fleet.logs import fields, whereabouts
 from verbfleet.tasks.controls import CONTROLS
-from verbfleet.tasks.guard import UNKNOWN_TASK, RedactedRequest
+from verbfleet.tasks.guard import UNKNOWN_TASK, GuardedRequest
 from verbfleet.tasks.slot import NotNow, Slot, Summary
 
 log = logging.getLogger(__name__)
@@ -21,10 +21,10 @@ log = logging.getLogger(__name__)
 def register_tasks(
     app: Celery, verbs: Iterable[str], slot: Callable[[], Slot], back_off_seconds: float
 ) -> None:
-    def task(self: Any, name: str, queue: str | None, body: str | None) -> Summary:
+    def task(self: Any, name: str, queue: str | None, body: str | None, revoked: bool) -> Summary:
         """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
-            return slot().handle(self.request.id, name, queue, body)
+            return slot().handle(self.request.id, name, queue, body, revoked=revoked)
         except NotNow:
             time.sleep(back_off_seconds / 10)
         except Unavailable as error:
@@ -36,4 +36,4 @@ def register_tasks(
         raise Reject("put back", requeue=True)
 
     for name in (*(TASK_PREFIX + name for name in (*verbs, *CONTROLS)), UNKNOWN_TASK):
-        app.task(task, name=name, bind=True, shared=False, lazy=False, Request=RedactedRequest)
+        app.task(task, name=name, bind=True, shared=False, lazy=False, Request=GuardedRequest)

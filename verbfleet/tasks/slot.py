@@ -31,11 +31,13 @@ class Slot:
         self._mailbox = mailbox
         self._runner = runner
 
-    def handle(self, task_id: str, task: str, queue: str | None, body: str | None) -> Summary:
+    def handle(
+        self, task_id: str, task: str, queue: str | None, body: str | None, *, revoked: bool
+    ) -> Summary:
         """`body` is None in the fleet's own messages, whose jobs were accepted before they were sent."""
         name = task.removeprefix(TASK_PREFIX)
         if body is None:
-            return self._run(task_id)
+            return self._cancel(task_id) if revoked else self._run(task_id)
         if name in CONTROLS:
             return self._control(task_id, name, body)
         sender = Sender(queue=queue or DEFAULT_QUEUE)
@@ -46,6 +48,8 @@ class Slot:
             return self._reply(task_id, job)
         if job.id != task_id:
             return self._follow(task_id, job)
+        if revoked:
+            return self._cancel(job.id)
         if job.queue == sender.queue:
             return self._run(job.id)
         if is_new:
@@ -79,6 +83,10 @@ class Slot:
         if job is not None and job.state == "queued":
             raise NotNow  # It is for a newer worker.
         return {"state": job.state if job else "not in this fleet's database"}
+
+    def _cancel(self, job_id: str) -> Summary:
+        job = self._jobs.get(job_id)
+        return {"state": self._fleet.desk(job.scope).cancel(job_id).state} if job else {}
 
     def _follow(self, task_id: str, job: Job) -> Summary:
         """An idempotency key led to an earlier job, which this caller awaits under another id."""

@@ -7,14 +7,16 @@ a new slot whenever one dies.
 import logging
 import os
 import socket
+import time
 import uuid
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
 from billiard.process import current_process
+from billiard.util import get_logger
 from celery import signals
-from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
+from celery.exceptions import SecurityWarning
 
 from verbfleet.broker.app import create_app
 from verbfleet.errors import Unavailable
@@ -62,6 +64,7 @@ class Worker:
         settings = self._fleet.settings
         log_to_stderr(self._name, settings.log_level)
         with self._fleet:
+            self._await_servers()
             self._boot()
         register_tasks(self._app, self._fleet.verbs, lambda: self._slot, min(1, sweep_seconds(settings)))
         signals.setup_logging.connect(_keep_our_logging)
@@ -71,7 +74,7 @@ class Worker:
         signals.worker_shutting_down.connect(self._stopping)
         # Root is warned against because of pickle, which no worker accepts.
         warnings.filterwarnings("ignore", category=SecurityWarning)
-        warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
+        get_logger().propagate = True
         celery = self._app.Worker(
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,
@@ -87,9 +90,23 @@ class Worker:
         log.info("worker stopped")
         return int(celery.exitcode or 0)
 
+    def _await_servers(self) -> None:
+        """For up to one lease, since they are often started together with the worker."""
+        lease = self._fleet.settings.lease_seconds
+        deadline = time.monotonic() + lease
+        while True:
+            try:
+                self._mailbox.fleet_id()
+                self._fleet.store.database.migrate()
+                return
+            except Unavailable as error:
+                if time.monotonic() > deadline:
+                    raise
+                log.warning("not started yet: %s", error.message)
+                time.sleep(lease / 10)
+
     def _boot(self) -> None:
         fleet = self._fleet
-        fleet.store.database.migrate()
         # Nothing is claimed for this database's fleet until all of it is known to be free or ours.
         fleet.identity.require_broker(self._mailbox.fleet_id(), self._mailbox.location)
         fleet.identity.require_blobs()
