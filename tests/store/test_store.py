@@ -15,12 +15,13 @@ from verbfleet.schemas.canonical import digest, pin_of
 from verbfleet.schemas.job import Findings, JobError, Progress, Question
 from verbfleet.settings import Settings
 from verbfleet.store.jobs import NewJob
-from verbfleet.store.receipts import insert_receipt
+from verbfleet.store.moves import Pause
+from verbfleet.store.receipts import receipt_columns
+from verbfleet.store.statements import INSERT_RECEIPT
 from verbfleet.store.store import Store
 from verbfleet.store.tables.jobs import jobs
 from verbfleet.store.tables.nouns import nouns
 from verbfleet.store.tables.workers import workers
-from verbfleet.store.transitions import Pause
 from verbfleet.store.workers import WorkerInfo, this_release
 
 PIN = pin_of(b"{}")
@@ -99,8 +100,7 @@ def test_the_product_and_receipt_are_recorded_with_the_end_and_only_once(store):
 
 def test_an_end_that_fails_midway_writes_nothing(store):
     hold = running(store).hold
-    with store.database.transaction() as connection:
-        insert_receipt(connection, "default", "a", READY.receipt, None)
+    store.database.run(INSERT_RECEIPT, receipt_columns("default", "a", READY.receipt, None))
     with pytest.raises(IntegrityError):
         store.transitions.finish(hold, READY, {PIN: b"{}"})
     assert store.jobs.get("a").state == "running"

@@ -12,7 +12,7 @@ from redis.client import Pipeline
 
 from verbfleet.broker.connection import address, connect, faults
 from verbfleet.errors import Unavailable
-from verbfleet.store.transitions import Ticket
+from verbfleet.store.moves import Ticket
 
 TASK_PREFIX = "verbfleet."
 ACCEPTED_HEADER = "verbfleet_accepted"

@@ -6,7 +6,7 @@ import time
 
 from verbfleet.errors import Interrupted, Refusal
 from verbfleet.schemas.job import Progress
-from verbfleet.store.transitions import Claim
+from verbfleet.store.moves import Claim
 
 
 class Stop:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from verbfleet.schemas.job import Job
 
-Listener = Callable[[Job | None], None]
+Listener = Callable[[Job | None], object]
 """Gets the settled job, or None as a hint to read it. It is called on another thread, and must not block."""
 
 

@@ -10,8 +10,8 @@ from verbfleet.errors import Unavailable
 from verbfleet.fleet.bell import Bell
 from verbfleet.fleet.identity import Identity
 from verbfleet.settings import Settings
+from verbfleet.store.moves import News
 from verbfleet.store.overdue import Overdue
-from verbfleet.store.transitions import News
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, JobError, JobPage, State
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
-from verbfleet.store.transitions import Hold, News, Ticket
+from verbfleet.store.moves import Hold, News, Ticket
 
 if TYPE_CHECKING:
     from verbfleet.fleet.fleet import Fleet

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from verbfleet.store.transitions import News
+from verbfleet.store.moves import News
 
 
 class Dispatcher(Protocol):

@@ -13,8 +13,8 @@ from verbfleet.fleet.bell import Bell
 from verbfleet.fleet.identity import Identity
 from verbfleet.fleet.sweeper import rescue, sweep_seconds
 from verbfleet.settings import Settings
+from verbfleet.store.moves import News
 from verbfleet.store.store import Store
-from verbfleet.store.transitions import News
 
 if TYPE_CHECKING:
     from verbfleet.fleet.runner import Runner

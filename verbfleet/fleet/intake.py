@@ -97,7 +97,7 @@ class Intake:
 
     def keep_named(self, scope: str, document: str) -> None:
         """Keep `gc` from what a document names, until the row that holds it is there to be seen."""
-        named = set(_NAMED_PIN.findall(document))
+        named = set(_NAMED_PIN.findall(document)) if '"sha256:' in document else set()
         self._store.nouns.touch(scope, sorted(pin for is_blob, pin in named if not is_blob))
         for is_blob, pin in named:
             if is_blob:

@@ -18,8 +18,8 @@ from verbfleet.schemas.canonical import compact
 from verbfleet.schemas.job import Findings, JobError
 from verbfleet.settings import Settings
 from verbfleet.store.jobs import NewJob
+from verbfleet.store.moves import Claim, News, Pause
 from verbfleet.store.store import Store
-from verbfleet.store.transitions import Claim, News, Pause
 from verbfleet.verbs.base import Ask, Child, Done, Verb
 from verbfleet.verbs.context import Answer, Context
 from verbfleet.verbs.perform import perform

@@ -8,8 +8,8 @@ import logging
 from verbfleet.fleet.logs import fields
 from verbfleet.schemas.job import JobError
 from verbfleet.settings import Settings
+from verbfleet.store.moves import News
 from verbfleet.store.store import Store
-from verbfleet.store.transitions import News
 
 log = logging.getLogger(__name__)
 

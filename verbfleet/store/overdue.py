@@ -9,8 +9,9 @@ from verbfleet.schemas.job import FINAL_STATES, State
 from verbfleet.settings import Settings
 from verbfleet.store.database import NOW, Database, Row
 from verbfleet.store.jobs import WHOLE
+from verbfleet.store.moves import Hold, News, Ticket
+from verbfleet.store.statements import HOLD, TICKET
 from verbfleet.store.tables.jobs import jobs
-from verbfleet.store.transitions import HOLD, TICKET, Hold, News, Ticket
 
 BATCH = 2000
 RESULTS_BATCH = 200

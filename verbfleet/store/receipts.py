@@ -4,16 +4,14 @@ import json
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import select
 
 from verbfleet.schemas.canonical import JsonObject, canonical, compact, is_pin, sha256
 from verbfleet.schemas.job import Receipt
-from verbfleet.store.database import NOW, Database, Row
+from verbfleet.store.database import Database, Row
 from verbfleet.store.tables.receipts import receipts
 
 RunDigest = Literal["recipe_sha256", "plan_sha256", "input_sha256", "output_sha256"]
-
-_INSERT = insert(receipts).values(created_at=NOW).inline()
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,7 @@ class Receipts:
         return [_stored(row) for row in rows]
 
 
-def insert_receipt(
-    connection: Connection, scope: str, job_id: str, receipt: Receipt, envelope: JsonObject | None
-) -> None:
+def receipt_columns(scope: str, job_id: str, receipt: Receipt, envelope: JsonObject | None) -> JsonObject:
     document = receipt.to_json()
     body = canonical(document)
     row = {
@@ -56,7 +52,7 @@ def insert_receipt(
         "receipt_sha256": sha256(body),
         "envelope": None if envelope is None else compact(envelope).decode(),
     }
-    connection.execute(_INSERT, row | {name: document[name] for name in get_args(RunDigest)})
+    return row | {name: document[name] for name in get_args(RunDigest)}
 
 
 def _stored(row: Row) -> StoredReceipt:

@@ -12,7 +12,7 @@ from verbfleet.fleet.runner import Runner, summary
 from verbfleet.schemas.canonical import MAX_DEPTH, JsonObject
 from verbfleet.schemas.job import DEFAULT_QUEUE, Job, JobError
 from verbfleet.store.jobs import JOB_ID
-from verbfleet.store.transitions import News, Ticket
+from verbfleet.store.moves import News, Ticket
 from verbfleet.store.workers import this_release
 from verbfleet.tasks.controls import CONTROLS, control
 

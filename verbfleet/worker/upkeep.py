@@ -3,7 +3,7 @@
 from verbfleet.broker.mailbox import Mailbox
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.fleet.sweeper import rescue
-from verbfleet.store.transitions import News
+from verbfleet.store.moves import News
 from verbfleet.store.workers import WorkerInfo
 
 STARVED_LEASES = 20

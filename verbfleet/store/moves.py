@@ -1,0 +1,77 @@
+"""What goes into a change of a job's state, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import Findings, Job, State
+from verbfleet.store.database import Row
+from verbfleet.store.jobs import job_of
+
+
+class Ticket(NamedTuple):
+    """What a message says about a queued job."""
+
+    job_id: str
+    verb: str
+    queue: str
+
+
+class Hold(NamedTuple):
+    """A job as somebody found it. Their change applies only if it has not moved since."""
+
+    job_id: str
+    scope: str
+    parent_id: str | None
+    state: State
+    attempt: int
+    crashes: int
+
+
+@dataclass(frozen=True)
+class Claim:
+    hold: Hold
+    verb: str
+    queue: str
+    actor: str | None
+    brokered: bool
+    setbacks: int
+    spent_seconds: float
+    request: str
+    memory: str | None
+    answer: str | None
+
+
+@dataclass(frozen=True)
+class Pause:
+    """What an attempt leaves for the one that resumes the job."""
+
+    memory: JsonObject
+    spent_seconds: float
+    nouns: Mapping[str, bytes]
+
+
+@dataclass
+class News:
+    """What a committed change obliges its maker to announce. The sweeper does it if they die first."""
+
+    new: list[Ticket] = field(default_factory=list)
+    resumed: list[Ticket] = field(default_factory=list)
+    """These have queued once already, so they go to the front."""
+    settled: list[Job] = field(default_factory=list)
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.new or self.resumed or self.settled)
+
+    def extend(self, more: "News") -> None:
+        self.new += more.new
+        self.resumed += more.resumed
+        self.settled += more.settled
+        self.aliases |= more.aliases
+
+    def settle(self, row: Row, findings: Findings | None = None) -> None:
+        self.settled.append(job_of(row, findings))
+        if row.aliases:
+            self.aliases[row.id] = row.aliases.split()

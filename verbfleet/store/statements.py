@@ -1,0 +1,105 @@
+"""The SQL of `store.transitions`, built once. Values passed with an UPDATE set the columns they name."""
+
+from functools import cache
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    Double,
+    Executable,
+    LargeBinary,
+    String,
+    bindparam,
+    case,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
+
+from verbfleet.store.database import NOW
+from verbfleet.store.jobs import HEAD, IS_OPEN
+from verbfleet.store.moves import Claim, Hold
+from verbfleet.store.nouns import FRESH_SECONDS
+from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.tables.nouns import nouns
+from verbfleet.store.tables.receipts import receipts
+from verbfleet.store.tables.workers import workers
+
+TICKET = [jobs.c.id, jobs.c.verb, jobs.c.queue]
+HOLD = [jobs.c.id, *(jobs.c[name] for name in Hold._fields[1:])]
+
+_THIS = jobs.c.id == bindparam("job_id")
+_DUE = NOW + bindparam("due_in", type_=Double)
+_HELD = update(jobs).where(_THIS, jobs.c.state == bindparam("was"), jobs.c.attempt == bindparam("fence"))
+_ENDED: dict[str, Any] = {
+    "finished_at": NOW,
+    "due_at": case((jobs.c.brokered, _DUE)),
+    "progress": None,
+    "question": None,
+}
+RENEW = _HELD.values(due_at=_DUE).returning(jobs.c.id)
+MOVE = _HELD.values(due_at=_DUE, progress=bindparam("shown", None)).returning(*HEAD)
+END = _HELD.values(_ENDED).returning(*HEAD)
+CANCEL = update(jobs).where(IS_OPEN).values(_ENDED).values(state="cancelled").returning(*HEAD)
+LOCK = select(jobs.c.id).where(_THIS).with_for_update(key_share=True)
+INSERT_CHILD = insert(jobs).values(state="queued", created_at=NOW, due_at=_DUE).inline()
+INSERT_RECEIPT = insert(receipts).values(created_at=NOW).inline()
+_LAST_CHILD = jobs.c.open_children == 1
+CHILD_ENDED = (
+    update(jobs)
+    .where(_THIS, jobs.c.state == "waiting")
+    .values(
+        open_children=jobs.c.open_children - 1,
+        state=case((_LAST_CHILD, "queued"), else_="waiting"),
+        due_at=case((_LAST_CHILD, _DUE)),
+    )
+    .returning(*TICKET, jobs.c.state)
+)
+_NEWER_WORKER = exists().where(
+    workers.c.release > bindparam("mine"),
+    workers.c.alive_until > NOW,
+    workers.c.queues.contains(" " + jobs.c.queue + " "),
+)
+CLAIM = (
+    update(jobs)
+    .where(_THIS, jobs.c.state == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
+    .values(
+        state="running",
+        attempt=jobs.c.attempt + 1,
+        started_at=func.coalesce(jobs.c.started_at, NOW),
+        due_at=_DUE,
+        progress=None,
+    )
+    .returning(*HOLD, *(jobs.c[name] for name in Claim.__match_args__[1:]))
+)
+
+
+@cache
+def end_at_once() -> Executable:
+    """END, the nouns and the receipt as one PostgreSQL statement, which saves a run four round trips."""
+    from sqlalchemy.dialects import postgresql
+
+    outcome = {
+        name: bindparam(f"new_{name}", type_=String)
+        for name in ("state", "outcome", "result_pin", "findings")
+    }
+    ended = END.values(outcome).cte("ended")
+
+    arrays = bindparam("pins", type_=ARRAY(String)), bindparam("bodies", type_=ARRAY(LargeBinary))
+    given = func.unnest(*arrays).table_valued("pin", "body").render_derived()
+    same = nouns.c.scope == ended.c.scope, nouns.c.pin == given.c.pin
+    fresh = exists().where(*same, nouns.c.used_at >= NOW - FRESH_SECONDS)
+    needed = select(ended.c.scope, given.c.pin, given.c.body, NOW).join_from(ended, given, ~fresh)
+    kept = (
+        postgresql.insert(nouns)
+        .from_select(["scope", "pin", "body", "used_at"], needed.order_by(given.c.pin.collate("C")))
+        .on_conflict_do_update(index_elements=["scope", "pin"], set_={"used_at": NOW})
+    )
+
+    names = [column.name for column in receipts.c if column.name != "created_at"]
+    receipt = select(*(bindparam(f"new_{name}", type_=String) for name in names), NOW).select_from(ended)
+    recorded = insert(receipts).from_select([*names, "created_at"], receipt)
+    return select(ended).add_cte(kept.cte("kept"), recorded.cte("recorded"))
