@@ -3,12 +3,10 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from tests.support.api import assert_problem
 from tests.support.servers import eventually
-from verbfleet.api.waiting import Waiters
 
 
 def held(http, gate):
@@ -110,18 +108,18 @@ def test_events_follow_a_job_to_its_end_and_users_text_cannot_forge_one(http, ga
 
 
 def test_an_event_stream_tells_nothing_more_once_its_token_is_revoked(toys, gate):
-    with toys.http(toys.token(name="watcher")) as http:
-        with http.stream("GET", f"{held(http, gate)}/events") as response:
-            stream = events(response)
-            assert next(stream)[1]["state"] == "running"
-            toys.tokens.revoke("watcher")
-            gate.touch()
-            assert [(name, data["status"]) for name, data in stream] == [("problem", 401)]
+    token = toys.token(name="watcher")
+    with toys.http(token) as http, http.stream("GET", f"{held(http, gate)}/events") as response:
+        stream = events(response)
+        assert next(stream)[1]["state"] == "running"
+        toys.tokens.revoke("watcher")
+        gate.touch()
+        assert [(name, data["status"]) for name, data in stream] == [("problem", 401)]
 
 
 @pytest.mark.parametrize("suffix", ["?wait=3600", "/events"])
 def test_waiters_hold_no_thread_and_are_dropped_when_they_hang_up(toys, http, gate, suffix):
-    waiters: Waiters = toys.app.state.waiters
+    waiters = toys.app.state.waiters
     request = f"GET {held(http, gate)}{suffix} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
 
     async def crowd():
@@ -155,7 +153,7 @@ def test_a_scope_at_its_cap_gets_429_while_others_go_on(serve_toys, gate):
         assert "MAX_QUEUED_JOBS" in assert_problem(refused, 429, "queue_full")
         assert int(refused.headers["retry-after"]) > 0
         assert busy.post("/v1/verbs/echo", **keyed).json()["id"] == first
-        assert other.post("/v1/verbs/echo", json={}).status_code == httpx.codes.ACCEPTED
+        assert other.post("/v1/verbs/echo", json={}).status_code == 202
         busy.post(f"/v1/jobs/{first}/cancel")
         assert busy.post("/v1/verbs/echo", json={}).status_code == 202
         assert_problem(busy.post(f"/v1/jobs/{first}/retry"), 429)

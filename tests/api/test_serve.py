@@ -44,18 +44,22 @@ def test_with_no_broker_it_runs_jobs_itself_and_never_loads_polars(tmp_path):
 
 def test_a_client_waits_through_a_restart_of_the_server(real, tmp_path):
     port, token = f"--port={free_port()}", real.token()
-    with ServeProcess(real.fleet.env, tmp_path / "first", port) as first, ThreadPoolExecutor() as pool:
-        with Client(url=first.url, token=token, lease_seconds=60) as client, first.http(token) as http:
-            job = client.submit("run-recipe", {"recipe": AB, "meta": {"queue": "unserved"}})
-            waiting = pool.submit(client.wait, job, timeout=200)
-            with http.stream("GET", f"/v1/jobs/{job.id}/events") as events:
-                lines = events.iter_lines()
-                assert next(lines) == "event: job"
-                assert first.stop() == 0
-                assert "queued" in "".join(lines)  # The stream was ended, not cut.
-            with ServeProcess(real.fleet.env, tmp_path / "second", port):
-                eventually(lambda: client.cancel(job))
-                assert waiting.result().state == "cancelled"
+    with (
+        ServeProcess(real.fleet.env, tmp_path / "first", port) as first,
+        Client(url=first.url, token=token, lease_seconds=60) as client,
+        first.http(token) as http,
+        ThreadPoolExecutor() as pool,
+    ):
+        job = client.submit("run-recipe", {"recipe": AB, "meta": {"queue": "unserved"}})
+        waiting = pool.submit(client.wait, job, timeout=90)
+        with http.stream("GET", f"/v1/jobs/{job.id}/events") as events:
+            lines = events.iter_lines()
+            assert next(lines) == "event: job"
+            assert first.stop() == 0
+            assert "queued" in "".join(lines)  # The stream was ended, not cut.
+        with ServeProcess(real.fleet.env, tmp_path / "second", port):
+            eventually(lambda: client.cancel(job))
+            assert waiting.result().state == "cancelled"
 
 
 def test_a_port_in_use_is_named(tmp_path):

@@ -6,11 +6,10 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from verbfleet.api.access import Gate, address_of, host_of, is_local, require_local
-from verbfleet.api.problems import problem_of, respond
+from verbfleet.api.problems import DEFAULT_HEADERS, problem_of, respond
 from verbfleet.errors import Forbidden, VerbfleetError
 
 PROBES = ("/healthz", "/readyz")
-DEFAULT_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
 class Guard:

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_SECONDS = 5
+DEFAULT_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+"""For every response. A 500 is sent from outside the middleware that adds them to the rest."""
 
 
 class Malformed(Refusal):
@@ -70,7 +72,7 @@ def problem_of(error: VerbfleetError) -> Problem:
 
 
 def respond(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
-    headers = {**_HEADERS.get(problem.status, {}), **(headers or {})}
+    headers = {**DEFAULT_HEADERS, **_HEADERS.get(problem.status, {}), **(headers or {})}
     return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
