@@ -165,7 +165,7 @@ class HttpTransport:
                 if not resend:
                     raise
                 response = self._http.send(request, stream=stream)
-            if response.is_success and not response.headers.get("content-type", "").startswith("text/html"):
+            if response.is_success and response.headers.get("content-type", "").startswith("application/"):
                 return response
             response.read()
         raise error_of(response, str(self._url))
