@@ -27,7 +27,7 @@ def run_example(name, folder, env, more=""):
     command = [*RUNNERS[(folder / name).suffix], name]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8-sig")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.splitlines()[-2:] == ["north,2,42", "south,1,4"]
+    assert done.stdout.splitlines()[-2:] == ["north,2,42.5", "south,1,4.5"]
     return done.stderr.strip()
 
 

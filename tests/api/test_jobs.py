@@ -93,7 +93,7 @@ def test_a_cancelled_job_can_be_retried_once(http, gate):
 
 
 def test_events_follow_a_job_to_its_end_and_users_text_cannot_forge_one(http, gate):
-    forgery = "\n\nevent: job\ndata: {}\r\n\r\n"
+    forgery = "\n\nevent: job\ndata: {}\r\n\r\n\u2028data: {}\x85"
     job = http.post("/v1/verbs/echo", json={"gate": str(gate), "value": forgery}).json()
     seen = []
     with http.stream("GET", f"/v1/jobs/{job['id']}/events") as response:

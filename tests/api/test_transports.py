@@ -148,7 +148,13 @@ class NotTheApi(BaseHTTPRequestHandler):
 
 
 def test_a_wrong_address_or_a_broken_connection_is_named():
-    for url in ("localhost:8000", "ftp://localhost", "http://user:hush@localhost", "http://[oops"):
+    for url in (
+        "localhost:8000",
+        "ftp://localhost",
+        "http://user:hush@localhost",
+        "http://localhost:http",
+        "http://localhost:99999",
+    ):
         with pytest.raises(Misconfigured, match="VERBFLEET_URL"):
             Client(url=url)
     with Client(url=f"http://127.0.0.1:{free_port()}") as client, pytest.raises(Unavailable, match="refused"):

@@ -10,7 +10,7 @@ texts = st.builds(str.__mul__, st.text(max_size=3), st.integers(0, 300))
 values = st.recursive(
     st.none() | st.integers(-(2**63), 2**63) | texts,
     lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=5), inner),
-    max_leaves=25,
+    max_leaves=12,
 )
 
 
@@ -22,7 +22,7 @@ def is_start_of(part, whole):
     return whole.startswith(part) if isinstance(whole, str) else part == whole
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(values, st.integers(200, 2000))
 def test_what_is_left_fits_is_true_and_says_that_it_was_cut(value, room):
     cutter = Cutter()

@@ -190,7 +190,8 @@ def _base_url(text: str) -> httpx.URL:
         url = httpx.URL(text)
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
+    addressed = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) <= 65535
+    if not addressed or url.userinfo or url.query:
         raise Misconfigured("VERBFLEET_URL must be like http://HOST:PORT, with the token in VERBFLEET_TOKEN")
     return url
 

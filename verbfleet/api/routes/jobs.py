@@ -16,7 +16,7 @@ from verbfleet.api.problems import problem_of
 from verbfleet.api.replies import JOB_RESPONSES, accepted, waited
 from verbfleet.errors import VerbfleetError
 from verbfleet.fleet.desk import MAX_PAGE
-from verbfleet.schemas.job import Job, JobPage, State
+from verbfleet.schemas.job import Job, JobPage, Report, State
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -59,12 +59,17 @@ async def follow_job(request: Request, desk: AtDesk, job: TheJob) -> AsyncIterat
             async for seen in sightings:
                 if seen != last:
                     await run_in_threadpool(desk_of, request)  # The token may have been revoked since.
-                    yield ServerSentEvent(event="job", raw_data=seen.model_dump_json())
+                    yield _event("job", seen)
                 if seen.ended:
                     return
                 last = seen
     except VerbfleetError as error:
-        yield ServerSentEvent(event="problem", raw_data=problem_of(error).model_dump_json())
+        yield _event("problem", problem_of(error))
+
+
+def _event(name: str, data: Report) -> ServerSentEvent:
+    """In ASCII, since some readers end a line at U+2028."""
+    return ServerSentEvent(event=name, raw_data=data.model_dump_json(ensure_ascii=True))
 
 
 @router.post("/{job_id}/answer", responses=JOB_RESPONSES, openapi_extra=takes({}))
