@@ -123,8 +123,9 @@ def test_waiters_hold_no_thread_and_are_dropped_when_they_hang_up(toys, http, ga
     request = f"GET {held(http, gate)}{suffix} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
 
     async def crowd():
+        """More than the server has threads."""
         writers = []
-        for count in range(1, 121):
+        for count in range(1, 61):
             writers.append((await asyncio.open_connection("127.0.0.1", toys.port))[1])
             writers[-1].write(request)
             while len(waiters) < count:

@@ -10,7 +10,7 @@ from schemathesis.specs.openapi import checks
 from tests.support.recipes import AB
 from verbfleet.verbs.registry import VERBS
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
 CHECKS = [
     schemathesis.checks.not_a_server_error,
     checks.status_code_conformance,

@@ -41,6 +41,9 @@ def document_of(app: FastAPI, verbs: Collection[Verb[Any]]) -> JsonObject:
         result = {"anyOf": [refs[verb.product, "validation"], {"type": "null"}]}
         job = {"allOf": [{"$ref": SCHEMAS + "Job"}, {"type": "object", "properties": {"result": result}}]}
         operation["responses"]["200"] |= content(job)
+    # FastAPI describes a stream in the words of OpenAPI 3.2, which readers of 3.1 refuse.
+    events = document["paths"]["/v1/jobs/{job_id}/events"]["get"]
+    events["responses"]["200"] |= content({"type": "string"}, "text/event-stream")
     problem = {"description": "A problem.", **content(refs[Problem, "validation"], MEDIA_TYPE)}
     for operations in document["paths"].values():
         for operation in operations.values():
