@@ -148,3 +148,11 @@ def test_a_persons_source_is_never_sent_to_the_model(assisted, model):
     model.script()
     job = assisted.propose(slug_node(source_code=SLUG_SOURCE.replace(".lower()", "")))
     assert (job.state, model.requests) == ("waiting", [])
+
+
+def test_the_model_mends_a_persons_recipe_without_seeing_what_came_with_it(assisted, model):
+    stored = assisted.owner.put_noun({"name": "Ylva"})
+    model.script(says({"draft": stored}), says(total()))
+    job = compose(assisted, draft={"recipe": total("spent"), "sample_inputs": {"raw_csv": PEOPLE}})
+    assert job.outcome == "recipe_ready" and "spent" in model.requests[0]["messages"][-2]["content"]
+    assert not [secret for secret in SECRETS if secret in json.dumps(model.requests)]

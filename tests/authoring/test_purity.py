@@ -72,3 +72,8 @@ def test_mutants_are_distinct_valid_programs_and_bounded_in_number():
     assert len({mutant.source for mutant in found}) == MAX_MUTANTS
     assert [impurities(mutant.source, "node") for mutant in found] == [[]] * MAX_MUTANTS
     assert found[-1].change.startswith("line 33:")
+
+
+def test_source_that_python_cannot_write_out_again_breaks_no_check():
+    source = json_node(f"return {{'value': [(0x{'f' * 4000}).bit_length() + 1]}}")["source_code"]
+    assert impurities(source, "node") == [] and mutants(source) == []

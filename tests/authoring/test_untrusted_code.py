@@ -10,6 +10,7 @@ from tests.support.growth import Team, json_node, slug_node
 from tests.support.recipes import recipe, step
 from verbfleet.authoring import audit, bench, purity
 from verbfleet.fleet.fleet import Fleet
+from verbfleet.sandbox import child
 from verbfleet.sandbox.selftest import PROBES, canaries
 from verbfleet.settings import Settings
 
@@ -95,3 +96,14 @@ def test_an_adopted_runaway_ends_its_own_job_with_a_named_cause(team, name, grow
 def test_code_that_wrecks_its_sandbox_fails_its_tests(team, mischief, cause):
     job = team.propose(json_node(f"{mischief}\nreturn inputs", *SAME), max_drafts=1)
     assert job.error.code == "test_failed" and cause in job.error.message
+
+
+def test_too_many_threads_end_the_job(team, monkeypatch):
+    monkeypatch.setattr(child, "MAX_THREADS", 200)
+    body = """
+        import threading, time
+        for _ in range(250):
+            threading.Thread(target=time.sleep, args=(60,)).start()
+        time.sleep(60)
+    """
+    assert team.propose(json_node(body, *SAME)).error.code == "thread_limit_exceeded"

@@ -13,7 +13,8 @@ from verbfleet.schemas.inputs import BlobRef, RunInputs
 HEAD_ROWS = 1000
 MAX_COLUMNS = 200
 MAX_HEADER_WORDS = 5
-TABLE_FORMATS = ("csv", "jsonl", "parquet", "xlsx")
+TABLE_FORMATS = ("csv", "json", "jsonl")
+JSON_PORTS = ("series", "table", "metrics", "json")
 
 _WORD = re.compile(r"[^\W_]+")
 _LIKE_A_VALUE = re.compile(r"@|://|\d{5}|\d[-/.:]\d|^[\W\d]+$|^.{61}", re.DOTALL)
@@ -23,29 +24,29 @@ def describe(
     inputs: RunInputs, child: Child, read_blob: Callable[[str], bytes], max_bytes: int
 ) -> JsonObject:
     """By input: the port types that it fits, and its columns if it is a table."""
+    limits = {"max_bytes": max_bytes, "head": HEAD_ROWS}
     described: JsonObject = {}
     for name, value in inputs.inputs.items():
-        if isinstance(value, dict) and "$blob" in value:
-            file = BlobRef.parse(value, f"the file for {name}")
-            data, encoding = read_blob(file.blob), str(file.format)
-        else:
-            data, encoding = (
-                (value.encode(), "string") if isinstance(value, str) else (compact(value), "value")
-            )
-        limits = {"max_bytes": max_bytes, "head": HEAD_ROWS}
-        shapes = {
-            port_type: _shape(child, data, encoding, port_type, limits)
-            for port_type in ("records", "text", "series", "table", "metrics", "json")
-        }
+        data, encoding = _encoded(name, value, read_blob)
+        kinds = JSON_PORTS if data[:100].lstrip().startswith((b"[", b"{")) else ()
+        shapes = {kind: _shape(child, data, encoding, kind, limits) for kind in ("records", "text", *kinds)}
         described[name] = {"port_types": [kind for kind, shape in shapes.items() if shape is not None]}
         table = _shape(child, data, "csv", "records", limits) if encoding == "string" else shapes["records"]
         columns = (table or {}).get("columns", {})
-        declared = encoding in (*TABLE_FORMATS, "value") or shapes["text"] is None or "csv" in name
-        # Read as CSV, any text has a first line. It counts as a header only if it looks like one.
-        plausible = len(columns) > 1 and not inputs.contains_personal_data and all(map(_is_a_name, columns))
-        if columns and (declared or plausible):
+        # Read as CSV, any text has a first line. Whether that is a header must be told from other signs.
+        said_to_be_table = encoding in TABLE_FORMATS or "csv" in name
+        looks_like_header = len(columns) > 1 and all(map(_is_a_name, columns))
+        signs = all if inputs.contains_personal_data else any
+        if columns and (shapes["text"] is None or signs([said_to_be_table, looks_like_header])):
             described[name]["columns"] = _shown(columns, lambda column: not _LIKE_A_VALUE.search(column))
     return described
+
+
+def _encoded(name: str, value: Any, read_blob: Callable[[str], bytes]) -> tuple[bytes, str]:
+    if isinstance(value, dict) and "$blob" in value:
+        file = BlobRef.parse(value, f"the file for {name}")
+        return read_blob(file.blob), file.format
+    return (value.encode(), "string") if isinstance(value, str) else (compact(value), "value")
 
 
 def _shape(child: Child, data: bytes, encoding: str, port_type: str, limits: JsonObject) -> JsonObject | None:

@@ -3,6 +3,7 @@
 import ast
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from verbfleet.authoring.purity import parse
@@ -47,8 +48,9 @@ def mutants(source: str) -> list[Mutant]:
         held = getattr(parent, field)
         swapped = [replacement if item is node else item for item in held] if isinstance(held, list) else None
         setattr(parent, field, swapped or replacement)
-        before, after = (clip(ast.unparse(part), 80) for part in (node, replacement))
-        found.append(Mutant(ast.unparse(tree), f"line {node.lineno}: `{before}` to `{after}`"))
+        with suppress(ValueError):  # Python cannot write out every tree that it can read.
+            before, after = (clip(ast.unparse(part), 80) for part in (node, replacement))
+            found.append(Mutant(ast.unparse(tree), f"line {node.lineno}: `{before}` to `{after}`"))
         setattr(parent, field, held)
     return found
 

@@ -100,9 +100,15 @@ def _import_faults(tree: ast.Module) -> Iterator[Fault]:
                     yield node.lineno, f"{module}.{alias.name} may not be imported"
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            module = bound.get(ast.unparse(node.value), "")
+            module = bound.get(_dotted(node.value), "")
             if module in PURE_MODULES and _is_other_module(module, node.attr):
                 yield node.lineno, f"{module}.{node.attr} is a module that may not be used"
+
+
+def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else "?"
 
 
 def _is_other_module(module: str, attribute: str) -> bool:

@@ -58,9 +58,11 @@ class Composition:
         return {"example_inputs": found}
 
     def judge(self, draft: Any, rounds: Rounds) -> Done | Flawed:
-        recipe, missing = None, list[str]()
+        recipe, missing, rounds.last_draft = None, list[str](), None
         try:
             document, missing = self._unwrap(draft)
+            # Whatever else came with the recipe, such as sample inputs, is not for the model's eyes.
+            rounds.last_draft = {key: document[key] for key in Recipe.model_fields if key in document}
             recipe = Recipe.read(document)
             plan = compile_recipe(recipe, self._context.catalog)
         except Refusal as fault:
@@ -72,12 +74,12 @@ class Composition:
             return self._lacking(missing, self._candidate(recipe, rounds, plan, None))
         return self._try(plan, rounds)
 
-    def _unwrap(self, draft: Any) -> tuple[Any, list[str]]:
+    def _unwrap(self, draft: Any) -> tuple[JsonObject, list[str]]:
         """The recipe, with the labels that it left out taken from the goal; and what it says is missing."""
         if isinstance(draft, str):
             return read_recipe(draft, self._context.shelf, "draft").recipe.to_json(), []
         if not isinstance(draft, dict):
-            return draft, []
+            raise Refusal("the draft must be a JSON object", code="recipe_invalid")
         lack = Lack.parse({"nodes_missing": draft.get("nodes_missing") or []}, "the draft")
         document = draft["recipe"] if isinstance(draft.get("recipe"), dict) else draft
         labels = {"recipe_id": "composed", "title": clip(self._goal, 200), "goal": clip(self._goal, 1200)}

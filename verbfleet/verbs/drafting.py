@@ -18,7 +18,7 @@ MAX_BRIEF_CHARACTERS = 20_000
 
 @dataclass
 class Rounds:
-    """What a job remembers of its drafts while it waits."""
+    """The drafts so far. The count, the authors and the usage are remembered while the job waits."""
 
     attempts: int = 0
     authors: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Drafting:
 
     def _repair(self, draft: Any) -> Done | Ask:
         rounds = self._rounds
-        verdict = None if draft is None else self._judge(draft, by_model=False)
+        verdict = None if draft is None else self._judge(self._resolved(draft), by_model=False)
         while not isinstance(verdict, Done):
             if verdict and rounds.attempts >= self._limit:
                 return verdict.ending
@@ -91,13 +91,17 @@ class Drafting:
                 return self._ask([{"code": outage.code, "message": outage.message}])
         return verdict
 
+    def _resolved(self, draft: Any) -> Any:
+        """Not for the model's drafts: by naming a pin, it would be shown a stored document."""
+        if isinstance(draft, dict) and draft.keys() == {"draft"}:
+            draft = draft["draft"]
+        return self._context.shelf.resolve(draft, "draft")
+
     def _judge(self, draft: Any, *, by_model: bool) -> Done | Flawed:
         rounds = self._rounds
         self._report("checking a draft")
         rounds.attempts += 1
-        rounds.by_model, rounds.last_draft = by_model, self._context.shelf.resolve(draft, "draft")
-        while isinstance(rounds.last_draft, dict) and rounds.last_draft.keys() == {"draft"}:
-            rounds.last_draft = self._context.shelf.resolve(rounds.last_draft["draft"], "draft")
+        rounds.by_model, rounds.last_draft = by_model, draft
         verdict = self._assignment.judge(rounds.last_draft, rounds)
         if isinstance(verdict, Flawed):
             self._context.pulse()

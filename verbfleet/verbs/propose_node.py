@@ -87,7 +87,7 @@ class Proposing:
         supersedes = node.node_id in context.catalog
         checks = {
             "new-id": None if supersedes else True,
-            "digest-recomputes": proposal["code_sha256"] == node.contract().code_sha256,
+            "digest-recomputes": proposal["code_sha256"] == code_digest(str(proposal["source_code"])),
             "exact-test": not results.failures,
         }
         if fault := _refusal(test_failed=results.failures):
