@@ -183,6 +183,14 @@ def test_a_frozen_redis_costs_one_timeout_and_is_used_again_once_it_answers(redi
     eventually(lambda: cache.get_many(["a"]) == [b"1"], "the cache to be used again")
 
 
+def test_a_restart_of_redis_costs_no_pause(redis, tmp_path):
+    cache = open_cache(Settings(home=tmp_path, cache_url=redis.url))
+    cache.set_many({"a": b"1"})
+    redis.restart()
+    cache.set_many({"b": b"2"})
+    assert cache.get_many(["a", "b"]) == [None, b"2"]
+
+
 def test_a_full_redis_still_gives_hits_and_leaves_no_stray_file(redis, tmp_path):
     cache = open_cache(Settings(home=tmp_path, cache_url=redis.url))
     cache.set_many({"a": b"1"})

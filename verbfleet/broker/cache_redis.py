@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from verbfleet.broker.cache_index import INLINE_BYTES, Entry
-from verbfleet.broker.connection import address, connect, faults
+from verbfleet.broker.connection import Line, address, connect, faults
 from verbfleet.settings import Settings
 
 PREFIX = "verbfleet:cache:"
@@ -73,30 +73,33 @@ _UNLOCK = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[
 class RedisIndex:
     def __init__(self, url: str, settings: Settings) -> None:
         self._redis: Any = connect(url)
+        self._line = Line(self._redis)
         self.location = address(url)
         self._limits = (settings.cache_ttl_seconds, int(settings.cache_max_bytes))
         self._lease_ms = max(1, round(settings.lease_seconds * 1000))
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         with faults(self.location):
-            return list(self._redis.mget([ENTRY + key for key in keys]))
+            return list(self._line.call("MGET", *(ENTRY + key for key in keys)))
 
     def put(self, entries: Sequence[Entry]) -> list[str]:
         fields = (field for entry in entries for field in entry)
         with faults(self.location):
-            return [key.decode() for key in self._redis.eval(_PUT, 2, AGES, SIZES, *self._limits, *fields)]
+            return [
+                key.decode() for key in self._line.call("EVAL", _PUT, 2, AGES, SIZES, *self._limits, *fields)
+            ]
 
     def delete(self, keys: Sequence[str]) -> None:
         with faults(self.location):
-            self._redis.eval(_DELETE, 2, AGES, SIZES, *keys)
+            self._line.call("EVAL", _DELETE, 2, AGES, SIZES, *keys)
 
     def lock(self, key: str, holder: str) -> bool:
         with faults(self.location):
-            return bool(self._redis.eval(_LOCK, 1, LOCK + key, holder, self._lease_ms))
+            return bool(self._line.call("EVAL", _LOCK, 1, LOCK + key, holder, self._lease_ms))
 
     def unlock(self, key: str, holder: str) -> None:
         with faults(self.location):
-            self._redis.eval(_UNLOCK, 1, LOCK + key, holder)
+            self._line.call("EVAL", _UNLOCK, 1, LOCK + key, holder)
 
     def sizes(self) -> dict[str, int]:
         with faults(self.location):

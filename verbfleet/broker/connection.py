@@ -1,7 +1,10 @@
 """Redis clients that fail quickly, and errors that name the server without its password."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import redis
@@ -27,6 +30,37 @@ def connect(url: str) -> redis.Redis:
         )
     except ValueError:
         raise Misconfigured("a Redis URL must look like redis://[:password@]host:port/0") from None
+
+
+class Line:
+    """Single commands over connections that are kept at hand, at half the cost of the client's layers."""
+
+    def __init__(self, client: redis.Redis) -> None:
+        self._pool: Any = client.connection_pool
+        self._idle: defaultdict[int, list[Any]] = defaultdict(list)
+        """By process, since a forked child must not use its parent's."""
+
+    def call(self, *command: str | bytes | int) -> Any:
+        idle = self._idle[os.getpid()]
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = self._pool.connection_class(**self._pool.connection_kwargs)
+        try:
+            with suppress(redis.ConnectionError):  # A restart may have closed it since its last use.
+                return _exchange(connection, command)
+            return _exchange(connection, command)
+        finally:
+            idle.append(connection)
+
+
+def _exchange(connection: Any, command: tuple[str | bytes | int, ...]) -> Any:
+    try:
+        connection.send_command(*command)
+        return connection.read_response()
+    except BaseException:
+        connection.disconnect()  # Or a late reply would be taken for the next command's.
+        raise
 
 
 def address(url: str) -> str:
