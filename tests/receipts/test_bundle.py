@@ -22,7 +22,7 @@ def whole(standing_client, tmp_path_factory):
     """A bundle with every kind of member, and its keys."""
     client = standing_client
     client.enter_fresh_scope()
-    adopt(client, "return {'result': inputs['text'].upper()}")
+    adopt(client._transport, "return {'result': inputs['text'].upper()}")
     job = client.run(recipe(step("own", "text.custom")), {"text": client.upload(io.BytesIO(TEXT))})
     return exported(client, job, tmp_path_factory.mktemp("bundle"))
 
@@ -143,6 +143,7 @@ def test_another_key_fails_and_so_does_a_bundle_that_another_key_signed(whole, r
     [
         ({"origin": "builtin"}, "not an adopted one"),
         ({"source_code": "def custom(inputs, params): ...\n"}, "not the one that the receipt names"),
+        ({"outputs": []}, "not an adopted one"),
         ({"inputs": 3}, "not a list of node contracts"),
     ],
 )

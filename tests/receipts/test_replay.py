@@ -23,7 +23,7 @@ def strangers_folder(tmp_path, monkeypatch):
 def with_adopted_code(standing_client, tmp_path_factory):
     client = standing_client
     client.enter_fresh_scope()
-    adopt(client, "return {'result': inputs['text'][::-1]}")
+    adopt(client._transport, "return {'result': inputs['text'][::-1]}")
     job = client.run(recipe(step("own", "text.custom")), {"text": "abc"})
     return exported(client, job, tmp_path_factory.mktemp("bundle"))[0]
 

@@ -1,8 +1,10 @@
 import base64
 import json
+import re
 import shutil
 import stat
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Barrier
@@ -17,7 +19,7 @@ from sqlalchemy import update
 
 from tests.support.bundles import adopt, exported, members_of
 from tests.support.recipes import AB, bundled, recipe, samples, step
-from tests.support.reference import missing
+from tests.support.reference import ROOT, missing
 from verbfleet import Client
 from verbfleet.client.receipts import verify_bundle
 from verbfleet.errors import Conflict, Misconfigured, NotFound, Refusal
@@ -63,6 +65,15 @@ def test_securesystemslib_alone_verifies_an_exported_envelope(client, tmp_path):
     envelope.payload = envelope.payload.replace(b'"full"', b'"fuln"')
     with pytest.raises(VerificationError):
         envelope.verify([key], threshold=1)
+
+
+def test_the_docs_example_checks_a_bundle_without_verbfleet(client, tmp_path):
+    job = client.run(AB)
+    exported(client, job, tmp_path)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/receipts.md").read_text(), re.DOTALL)
+    script = f"import sys; sys.modules['verbfleet'] = None\n{example}"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.strip() == job.receipt.output_sha256
 
 
 def test_equal_runs_have_equal_envelopes_so_no_clock_or_job_is_in_them(client):
@@ -193,6 +204,6 @@ def test_a_named_key_that_is_missing_is_not_made(tmp_path, database):
 def test_a_node_cannot_read_the_signing_key(client):
     assert client.run(AB).succeeded
     key_file = client._settings.home / "signing-key.pem"
-    adopt(client, "return {'result': open(inputs['text']).read()}")
+    adopt(client._transport, "return {'result': open(inputs['text']).read()}")
     job = client.run(recipe(step("own", "text.custom")), {"text": str(key_file.resolve())})
     assert key_file.exists() and job.outcome == "blocked" and "PermissionError" in job.error.message

@@ -47,21 +47,20 @@ def made_elsewhere(path, changed=None, **receipt_fields):
     path.write_bytes(packed(members))
 
 
-def adopt(client, body, output_type="text"):
-    """Put `text.custom`, a node from text to `result`, in the catalog of the client's scope."""
+def adopt(desk, body):
+    """Put `text.custom`, a node from text to `result`, in the catalog of the desk's scope."""
     source = f"def custom(inputs, params):\n    {body}\n"
     contract = Contract(
         node_id="text.custom",
         summary="A node of the user's own.",
         inputs=(Port("text", "text", "Any text."),),
-        outputs=(Port("result", output_type, "What it makes of it."),),
+        outputs=(Port("result", "text", "What it makes of it."),),
         params=(),
         function_name="custom",
         code_sha256=code_digest(source),
         origin="adopted",
         source_code=source,
     )
-    desk = client._transport
     assert Adoptions(desk._fleet.store.database).append(
         desk.scope, 1, contract, f"sha256:{'0' * 64}", "reviewer"
     )

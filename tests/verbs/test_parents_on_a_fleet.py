@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.support.bundles import adopt
 from tests.support.counting_fleet import CountingFleet
-from tests.support.recipes import AB, bundled, samples
+from tests.support.recipes import AB, bundled, recipe, samples, step
 from tests.support.servers import Postgres, eventually, shared
 
-STEPS = [step["step_id"] for step in bundled(AB)["steps"]]
+STEPS = [each["step_id"] for each in bundled(AB)["steps"]]
 SHARED, TUNED = STEPS[:7], STEPS[7:]
 FIFTY = {
     "baseline": AB,
@@ -44,33 +45,40 @@ def ranking(job):
     return [(variant["params"], variant["score"], variant["round"]) for variant in job.result["ranking"]]
 
 
-def cases(count, tag):
-    return [{"raw_csv": f"{samples(AB)['raw_csv']}{tag}{n},growth,1,100,50,0\n"} for n in range(count)]
-
-
 def test_fifty_variants_finish_on_a_single_slot_and_the_shared_steps_run_and_are_proved_once(on_one_slot):
     job, runs, proofs = on_one_slot
     assert len(ranking(job)) == 51 and [each["variants"] for each in job.result["rounds"]] == [1, 20, 20, 10]
     assert runs == proofs == dict.fromkeys(SHARED, 1) | dict.fromkeys(TUNED, 51)
 
 
+def stuck_batch(fleet, scope):
+    """A batch whose second case of three holds the only slot, and would for ever."""
+    fleet.desk = fleet.fleet.desk(scope)
+    adopt(fleet.desk, "while inputs['text'] == 'endless': pass\n    return {'result': ''}")
+    texts = [{"text": text} for text in ("first", "endless", "last")]
+    job = fleet.desk.submit("run-batch", {"recipe": recipe(step("own", "text.custom")), "cases": texts})
+    eventually(lambda: states(fleet, job) == ["done", "running", "queued"], "the second case to start")
+    return job
+
+
+def states(fleet, job):
+    return [child.state for child in reversed(children(fleet, job))]
+
+
 def test_cancelling_a_parent_cancels_its_children_and_frees_the_slot(fleet):
-    job = fleet.desk.submit("run-batch", {"recipe": AB, "cases": cases(300, "cancelled")})
-    eventually(lambda: fleet.desk.jobs(parent_id=job.id, state="done").jobs, "a case to finish")
-    assert fleet.desk.job(job.id).state == "waiting"
+    job = stuck_batch(fleet, "parent")
+    waiting = fleet.desk.job(job.id)
+    assert (waiting.state, waiting.progress.done, waiting.progress.total) == ("waiting", 1, 3)
     assert fleet.desk.cancel(job.id).state == "cancelled"
-    states = [child.state for child in children(fleet, job)]
-    assert set(states) == {"done", "cancelled"} and len(states) == 300
-    assert fleet.run("run-recipe", {"recipe": AB, "use_cache": False}).succeeded
-    assert [child.state for child in children(fleet, job)] == states
+    assert fleet.run("run-recipe", {"recipe": AB}).succeeded
+    assert states(fleet, job) == ["done", "cancelled", "cancelled"]
 
 
 def test_a_cancelled_case_is_listed_and_the_batch_goes_on(fleet):
-    job = fleet.desk.submit("run-batch", {"recipe": AB, "cases": cases(30, "one")})
-    eventually(lambda: children(fleet, job), "the cases to be queued")
-    fleet.desk.cancel(children(fleet, job)[0].id)
-    manifest = fleet.settled(job).result
-    assert (manifest["succeeded"], manifest["cases"][-1]["error"]["code"]) == (29, "cancelled")
+    job = stuck_batch(fleet, "case")
+    fleet.desk.cancel(children(fleet, job)[1].id)
+    errors = [case["error"] and case["error"]["code"] for case in fleet.settled(job).result["cases"]]
+    assert errors == [None, "cancelled", None]
 
 
 def test_on_several_slots_the_counts_and_the_ranking_are_the_same_and_parents_survive_a_kill(
@@ -86,17 +94,19 @@ def test_on_several_slots_the_counts_and_the_ranking_are_the_same_and_parents_su
 
     desk = fleet.desk = fleet.fleet.desk("killed")
     tuning = desk.submit("tune-recipe", FIFTY)
-    batch = desk.submit("run-batch", {"recipe": AB, "cases": cases(40, "killed")})
+    cases = [{"raw_csv": f"{samples(AB)['raw_csv']}x{n},growth,1,100,50,0\n"} for n in range(10)]
+    batch = desk.submit("run-batch", {"recipe": AB, "cases": cases})
 
     def caught_at_work():
         doomed.freeze()
         held = [job for job in desk.jobs(state="running").jobs if job.worker == "doomed" and job.parent_id]
-        return held or doomed.resume()
+        # Both, since the end of one may already be on its way to the database.
+        return len(held) == 2 or doomed.resume()
 
-    eventually(caught_at_work, "the worker to hold a child")
+    eventually(caught_at_work, "the worker to hold two children")
     doomed.kill()
     tuning, batch = fleet.settled(tuning), fleet.settled(batch)
-    assert ranking(tuning) == ranking(job) and batch.result["succeeded"] == 40
+    assert ranking(tuning) == ranking(job) and batch.result["succeeded"] == 10
     everyone = children(fleet, tuning) + children(fleet, batch)
-    assert len(everyone) == 91 and any(child.attempt > 1 for child in everyone)
+    assert len(everyone) == 61 and any(child.attempt > 1 for child in everyone)
     assert {desk.receipt(child.id).signature for child in everyone} == {"valid"}

@@ -1,6 +1,10 @@
+import json
+import re
+
 import pytest
 
 from tests.support.recipes import AB, bundled, samples
+from tests.support.reference import ROOT
 from verbfleet.schemas.batch import MAX_CASES
 
 CSV = samples(AB)["raw_csv"]
@@ -55,6 +59,16 @@ def test_a_long_reason_is_cut_in_the_manifest_and_whole_on_its_job(client):
     (case,) = job.result["cases"]
     message = case["error"]["message"]
     assert len(message) == 400 and client.job(case["job_id"]).error.message.startswith(message[:-1])
+
+
+def test_the_requests_in_the_docs_work(client):
+    page = (ROOT / "docs/batches-and-tuning.md").read_text()
+    batch, tuning = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.DOTALL))
+    assert [case["error"] is None for case in client.perform("run-batch", **batch).result["cases"]] == [
+        True,
+        False,
+    ]
+    assert client.perform("tune-recipe", **tuning).result["improved"]
 
 
 @pytest.mark.parametrize(

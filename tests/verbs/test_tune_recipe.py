@@ -5,8 +5,9 @@ import pytest
 from tests.support.recipes import AB, bundled, recipe, samples, step
 from verbfleet.compiler.catalog import builtin_catalog
 from verbfleet.compiler.plan import compile_recipe
-from verbfleet.errors import Refusal
+from verbfleet.errors import Crashed, Refusal
 from verbfleet.schemas.recipe import Recipe
+from verbfleet.store.transitions import Transitions
 from verbfleet.verbs.grid import Grid
 from verbfleet.verbs.scores import score_of
 
@@ -99,6 +100,20 @@ def test_each_bound_stops_the_rounds_and_says_so(client, bound, ran, reason):
 def test_no_tuning_runs_more_than_the_cap(client, monkeypatch):
     monkeypatch.setattr("verbfleet.verbs.tune_recipe.MAX_VARIANTS", 2)
     assert decisions(tune(client))[-1] == (2, "stop", "a tuning runs at most 2 variants")
+
+
+def test_a_parent_that_dies_between_rounds_spawns_each_round_once(client, monkeypatch):
+    undisturbed, spawn, dies = tune(client, round_size=2), Transitions.spawn, itertools.cycle([True, False])
+
+    def dying(*arguments):
+        if next(dies):
+            raise Crashed("killed")
+        return spawn(*arguments)
+
+    monkeypatch.setattr(Transitions, "spawn", dying)
+    job = tune(client, round_size=2)
+    assert job.attempt == undisturbed.attempt + 3 and len(client.jobs(parent_id=job.id)) == 4
+    assert job.result["rounds"] == undisturbed.result["rounds"]
 
 
 def test_personal_data_is_tuned_without_the_shared_cache(client):

@@ -1,5 +1,6 @@
 """A batch's manifest and a tuning's ranking, for a person at a terminal."""
 
+from collections import Counter
 from typing import Any
 
 from verbfleet.cli.terminal import out, plain, say, table
@@ -36,10 +37,10 @@ def show_tuning(job: Job, tuning: JsonObject) -> None:
     out.print(table([*figures, ""], rounds, right=figures))
     out.print()
     _show_ranking(tuning)
-    failed = [variant for variant in tuning["ranking"] if variant["error"]]
-    for variant in failed[:SHOWN_VARIANTS]:
-        say(plain("no score", "red"), f"{_settings(variant)}: {variant['error']['message']}")
-    _more(len(failed) - SHOWN_VARIANTS, "with no score")
+    failed = Counter(variant["error"]["message"] for variant in tuning["ranking"] if variant["error"])
+    for message, count in failed.most_common(SHOWN_VARIANTS):
+        say(plain(f"no score for {count:,}", "red"), message)
+    _more(len(failed) - SHOWN_VARIANTS, "reasons")
     if tuning["improved"]:
         gain = f"{tuning['best_score']}, against the baseline's {tuning['baseline_score']}"
         say(plain("best  ", "dim"), f"{_settings(tuning['ranking'][0])} scores {gain}")

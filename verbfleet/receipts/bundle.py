@@ -124,13 +124,13 @@ def _files_named(inputs: RunInputs) -> dict[str, str]:
 
 
 def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:
+    parse_json(body, NODES)
     try:
         contracts = _CONTRACTS.validate_json(body, strict=True)
     except ValidationError:
         raise Refusal(f"{NODES} is not a list of node contracts", code="bundle_malformed") from None
     for contract in contracts:
-        # Only a node that is marked as adopted gets a confined sandbox of its own.
-        if contract.origin != "adopted" or not contract.source_code:
+        if not (contract.source_code and _has_adopted_form(contract)):
             raise Refusal(f"{NODES} holds a node that is not an adopted one", code="bundle_malformed")
         if (
             not code_digest(contract.source_code)
@@ -142,3 +142,13 @@ def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:
             )
             raise Refusal(message, code="digest_mismatch")
     return contracts
+
+
+def _has_adopted_form(contract: Contract) -> bool:
+    """The compiler trusts contracts, and only a node marked as adopted gets a confined sandbox of its own."""
+    return (
+        contract.origin == "adopted"
+        and bool(contract.outputs)
+        and all(port.name.isidentifier() for port in (*contract.inputs, *contract.outputs))
+        and not any(param.one_per or param.format for param in contract.params)
+    )
