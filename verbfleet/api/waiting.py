@@ -11,7 +11,7 @@ from verbfleet.fleet.desk import POLL_SECONDS, Desk
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.schemas.job import Job
 
-LOOKS_PER_SECOND = 100
+LOOKS_PER_SECOND = 50
 """For all waiters together. They are woken when their job settles, so this only delays news of progress."""
 READERS = 4
 
@@ -42,7 +42,7 @@ class Waiters:
         self._alarms.add(alarm)
         try:
             with self._fleet.bell.listening(job_id, lambda _: loop.call_soon_threadsafe(alarm.set)):
-                while True:
+                while not self._stopping:
                     alarm.clear()
                     yield await to_thread.run_sync(self._look, desk, job_id, limiter=self._readers)
                     if self._stopping or (left := deadline - time.monotonic()) <= 0:
