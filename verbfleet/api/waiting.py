@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, move_on_after, to_thread
 
 from verbfleet.fleet.desk import POLL_SECONDS, Desk
 from verbfleet.fleet.fleet import Fleet
@@ -47,11 +47,9 @@ class Waiters:
                     yield await to_thread.run_sync(self._look, desk, job_id, limiter=self._readers)
                     if self._stopping or (left := deadline - time.monotonic()) <= 0:
                         return
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(
-                            min(left, max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND))
-                        ):
-                            await alarm.wait()
+                    pause = max(POLL_SECONDS, len(self) / LOOKS_PER_SECOND)
+                    with move_on_after(min(left, pause)):
+                        await alarm.wait()
         finally:
             self._alarms.discard(alarm)
 
