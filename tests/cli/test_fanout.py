@@ -1,8 +1,9 @@
 import json
+from functools import partial
 
 import pytest
 
-from tests.support.copies import Installation
+from tests.support.commands import commands_in
 from tests.support.recipes import AB, TRIAGE, bundled, samples
 from verbfleet.cli.candidates import candidates_slot, weights_slot
 from verbfleet.compiler.catalog import builtin_catalog
@@ -12,47 +13,48 @@ from verbfleet.schemas.canonical import sha256
 from verbfleet.schemas.recipe import Recipe
 
 
-@pytest.fixture(scope="module")
-def here(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("fanout"))
+@pytest.fixture
+def cli(client, tmp_path, monkeypatch, capsys):
+    """In the standing client's home, where the installed code has been verified already."""
+    return partial(commands_in(tmp_path, monkeypatch, capsys), home=client._settings.home)
 
 
 def candidates(*tries):
     return candidates_slot(compile_recipe(Recipe.read(bundled(AB)), builtin_catalog()), tries)
 
 
-def test_batch_runs_each_file_writes_a_folder_per_case_and_exits_1_for_a_bad_one(here):
+def test_batch_runs_each_file_writes_a_folder_per_case_and_exits_1_for_a_bad_one(cli, tmp_path):
     inputs = samples(TRIAGE)
     events = inputs.pop("ingest_events.raw_csv")
-    (here.folder / "shared.json").write_text(json.dumps(inputs))
+    (tmp_path / "shared.json").write_text(json.dumps(inputs))
     for name, text in {
         "east/day.csv": events,
         "east/.hidden": "",
         "west/day.csv": events,
         "[bad].csv": "a\n1\n",
     }.items():
-        (here.folder / name).parent.mkdir(exist_ok=True)
-        (here.folder / name).write_text(text)
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
 
-    done = here.cli("batch", TRIAGE, "east", "west/day.csv", "[bad].csv", "--inputs=shared.json", "--out=out")
+    done = cli("batch", TRIAGE, "east", "west/day.csv", "[bad].csv", "--inputs=shared.json", "--out=out")
     assert (
         done.returncode == 1 and "2 of 3 cases succeeded" in done.stdout and "[bad].csv: step" in done.stdout
     )
-    cases = json.loads((here.folder / "out/manifest.json").read_text())["cases"]
+    cases = json.loads((tmp_path / "out/manifest.json").read_text())["cases"]
     assert [(case["name"], case["folder"]) for case in cases] == [
         ("east/day.csv", "1-day.csv"),
         ("west/day.csv", "2-day.csv"),
         ("[bad].csv", None),
     ]
-    assert sha256((here.folder / "out/2-day.csv/outputs.json").read_bytes()) == cases[1]["output_sha256"]
+    assert sha256((tmp_path / "out/2-day.csv/outputs.json").read_bytes()) == cases[1]["output_sha256"]
 
-    unclear = here.cli("batch", TRIAGE, "east")
+    unclear = cli("batch", TRIAGE, "east")
     assert unclear.returncode == 2 and "ingest_events.raw_csv, ingest_owners.raw_csv" in unclear.stderr
 
 
-def test_tune_shows_rounds_and_ranking_and_writes_the_best_recipe(here):
+def test_tune_shows_rounds_and_ranking_and_writes_the_best_recipe(cli, tmp_path):
     tries = ["--try=score_arm_b.bias=-3:-2:0.5", "--try=eval_arm_b.threshold=0.5,7"]
-    done = here.cli("tune", AB, *tries, "--minimize=eval_arm_b.brier_score", "--best=best.json")
+    done = cli("tune", AB, *tries, "--minimize=eval_arm_b.brier_score", "--best=best.json")
     assert done.returncode == 0
     for words in (
         "stop: every variant has been tried",
@@ -60,7 +62,7 @@ def test_tune_shows_rounds_and_ranking_and_writes_the_best_recipe(here):
         "against the baseline's -0.013508",
     ):
         assert words in done.stdout
-    steps = {step["step_id"]: step for step in json.loads((here.folder / "best.json").read_text())["steps"]}
+    steps = {step["step_id"]: step for step in json.loads((tmp_path / "best.json").read_text())["steps"]}
     assert (
         f"best   eval_arm_b.threshold=0.5 score_arm_b.bias={steps['score_arm_b']['params']['bias']}"
         in done.stdout

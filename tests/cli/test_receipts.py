@@ -1,69 +1,66 @@
 import json
-import subprocess
 
 import pytest
 
+from tests.support.api import ServeThread
+from tests.support.commands import commands_in
 from tests.support.copies import Installation
-from tests.support.fleet import VERBFLEET, environment
 from tests.support.recipes import AB
-from tests.support.servers import eventually, free_port
 from verbfleet import Client
-from verbfleet.errors import Unavailable
+from verbfleet.fleet.fleet import Fleet
+from verbfleet.settings import Settings
 
 
 @pytest.fixture(scope="module")
-def author(tmp_path_factory):
-    """A folder with a fleet in it, which has run one job."""
-    here = Installation(tmp_path_factory.mktemp("author"))
-    here.run = here.job("run", AB)
-    return here
+def fleet(tmp_path_factory):
+    """A home folder, and the one job that has run there."""
+    home = tmp_path_factory.mktemp("home")
+    with Client(home=home) as client:
+        return home, client.run(AB)
 
 
-def test_a_stranger_verifies_and_replays_with_two_files_and_gains_no_others(author, tmp_path):
-    stranger, digest = Installation(tmp_path), author.run["receipt"]["output_sha256"]
-    name = author.cli("receipt", "export", author.run["id"]).stdout.strip()
-    bundle = (author.folder / name).rename(tmp_path / name)
-    (tmp_path / "fleet.pem").write_text(author.cli("receipt", "key").stdout)
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    return commands_in(tmp_path, monkeypatch, capsys)
 
-    verified = stranger.cli("receipt", "verify", name, "--key", "fleet.pem")
-    assert verified.returncode == 0 and digest in verified.stdout
-    replayed = stranger.cli("receipt", "replay", name)
-    assert replayed.returncode == 0 and f"same outputs {digest}" in replayed.stdout
+
+def test_a_stranger_verifies_and_replays_with_two_files_and_gains_no_others(fleet, cli, tmp_path):
+    home, job = fleet
+    name = cli("receipt", "export", job.id, home=home).stdout.strip()
+    (tmp_path / "fleet.pem").write_text(cli("receipt", "key", home=home).stdout)
+
+    verified = Installation(tmp_path).cli("receipt", "verify", name, "--key", "fleet.pem")
+    assert verified.returncode == 0 and job.receipt.output_sha256 in verified.stdout
+    replayed = cli("receipt", "replay", name)
+    assert replayed.returncode == 0 and f"same outputs {job.receipt.output_sha256}" in replayed.stdout
     assert "anybody may have made" in replayed.stderr
-    assert stranger.cli("receipt", "verify", name).returncode == 2
+    assert cli("receipt", "verify", name).returncode == 2
 
-    (tmp_path / "newer.pem").write_text(author.cli("receipt", "rotate").stdout)
-    assert "error[unknown_key]" in stranger.cli("receipt", "verify", name, "--key", "newer.pem").stderr
+    (tmp_path / "newer.pem").write_text(cli("receipt", "rotate", home=home).stdout)
+    assert "error[unknown_key]" in cli("receipt", "verify", name, "--key", "newer.pem").stderr
+    bundle = tmp_path / name
     bundle.write_bytes(bundle.read_bytes().replace(b"Headline Metrics", b"Headline metrics"))
-    changed = stranger.cli("receipt", "verify", name, "--key", "fleet.pem", "--json")
+    changed = cli("receipt", "verify", name, "--key", "fleet.pem", "--json")
     assert changed.returncode == 1
     assert json.loads(changed.stdout)["error"]["message"].startswith("outputs.json was changed")
     assert {path.name for path in tmp_path.iterdir()} == {name, "fleet.pem", "newer.pem"}
 
 
-def test_the_commands_give_the_same_through_the_http_api(author, tmp_path):
-    port, job_id = free_port(), author.run["id"]
-    url, remote = f"http://127.0.0.1:{port}", Installation(tmp_path)
-    server = subprocess.Popen([*VERBFLEET, "serve", f"--port={port}"], cwd=author.folder, env=environment())
+def test_the_commands_give_the_same_through_the_http_api(fleet, cli, tmp_path):
+    home, job = fleet
+    with ServeThread(Fleet(Settings(home=home))) as served:
+        remote = {"url": served.url, "token": served.token(scope="default")}
+        assert cli("receipt", "export", job.id, "-o", "remote.tar", **remote).returncode == 0
+        (tmp_path / "fleet.pem").write_text(cli("receipt", "key", **remote).stdout)
+        found = cli("receipt", "find", job.receipt.input_sha256, "--by=input", **remote).stdout.split()
+        assert (found[0], found[-1]) == (job.id, "valid")
+        assert "rotate it there" in cli("receipt", "rotate", **remote).stderr
 
-    def serving():
-        try:
-            with Client(url=url) as client:
-                return client.job(job_id)
-        except Unavailable:
-            return None
-
-    try:
-        eventually(serving, "the API to answer")
-        assert remote.cli("receipt", "export", job_id, "-o", "run.tar", url=url).returncode == 0
-        (tmp_path / "fleet.pem").write_text(remote.cli("receipt", "key", url=url).stdout)
-        found = remote.cli("receipt", "find", author.run["receipt"]["input_sha256"], "--by=input", url=url)
-        assert found.stdout.startswith(job_id) and found.stdout.split()[-1] == "valid"
-        assert "rotate it there" in remote.cli("receipt", "rotate", url=url).stderr
-    finally:
-        server.terminate()
-        server.wait(60)
-    assert author.job("receipt", "export", job_id, "-o", "run.tar")["receipt"] == author.run["receipt"]
-    assert (tmp_path / "run.tar").read_bytes() == (author.folder / "run.tar").read_bytes()
-    assert remote.job("receipt", "verify", "run.tar", "--key", "fleet.pem")["verified"]
+        elsewhere = {"url": served.url, "token": served.token(scope="other")}
+        assert cli("receipt", "find", job.receipt.input_sha256, **elsewhere).returncode == 1
+        assert "error[not_found]" in cli("receipt", "export", job.id, **elsewhere).stderr
+    direct = cli("receipt", "export", job.id, "-o", "direct.tar", "--json", home=home)
+    assert json.loads(direct.stdout)["receipt"] == job.receipt.to_json()
+    assert (tmp_path / "remote.tar").read_bytes() == (tmp_path / "direct.tar").read_bytes()
+    assert cli("receipt", "verify", "remote.tar", "--key", "fleet.pem").returncode == 0
     assert not (tmp_path / ".verbfleet").exists()

@@ -4,14 +4,18 @@ import tarfile
 import tracemalloc
 
 import pytest
+from sqlalchemy import update
 
 from tests.support.bundles import adopt, exported, made_elsewhere, members_of, packed
+from tests.support.operating import age_files, command
 from tests.support.recipes import AB, ab_variant, recipe, samples, step
+from verbfleet import Client
 from verbfleet.client.receipts import export_bundle, read_keys, verify_bundle
 from verbfleet.errors import NotFound, Refusal, TooLarge
 from verbfleet.receipts.bundle import open_bundle
 from verbfleet.receipts.keys import PrivateKey
 from verbfleet.schemas.canonical import canonical, sha256
+from verbfleet.store.tables.nouns import nouns
 
 TEXT = b"some words\n"
 FILE = f"files/{sha256(TEXT)}"
@@ -193,3 +197,18 @@ def test_an_export_that_fails_leaves_the_earlier_file(client, tmp_path):
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
     with pytest.raises(Refusal, match="cannot write"):
         export_bundle(desk, job.id, tmp_path / "absent" / "run.tar")
+
+
+def test_gc_keeps_all_that_a_bundle_needs(tmp_path):
+    with Client(home=tmp_path / "home") as client:
+        desk = client._transport
+        adopt(desk, "return {'result': inputs['text']}")
+        job = client.run(recipe(step("own", "text.custom")), {"text": client.upload(io.BytesIO(TEXT))})
+        unneeded = desk.put_noun({"needed": False})
+        desk._fleet.store.database.run(update(nouns).values(used_at=0))
+        age_files(tmp_path / "home/blobs", 10 * 86_400)
+        assert command("gc", "--older-than=1d", home=tmp_path / "home").exit_code == 0
+        with pytest.raises(NotFound):
+            desk.noun(unneeded)
+        path, keys = exported(client, job, tmp_path)
+    assert {"nodes.json", FILE} < verify_bundle(path, [keys]).members.keys()
