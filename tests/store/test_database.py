@@ -4,6 +4,7 @@ import io
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -106,6 +107,13 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
     with pytest.raises(Unavailable, match=r"verbfleet\.db is unavailable: file is not a database"):
         Facts(Database(Settings(home=tmp_path))).get("name")
     assert file.read_text() == "notes " * 100
+
+
+def test_a_full_disk_is_named_even_where_sqlite_does_not(tmp_path, monkeypatch):
+    (tmp_path / "verbfleet.db").mkdir()
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(Unavailable, match=r"the disk is full \(unable to open"):
+        Facts(Database(Settings(home=tmp_path))).get("name")
 
 
 @pytest.mark.parametrize("url", ["nonsense", "mysql://host/name", "sqlite://", "sqlite:///:memory:"])

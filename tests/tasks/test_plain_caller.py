@@ -34,7 +34,7 @@ def held(tmp_path):
 
 def send_raw(fleet, body, content_type="application/json"):
     task_id = str(uuid.uuid4())
-    route = {"exchange": "", "routing_key": "verbfleet"}
+    route = {"exchange": "", "routing_key": "not where it was pushed"}
     message = {
         "body": b64encode(body).decode(),
         "content-type": content_type,
@@ -138,6 +138,7 @@ def test_a_task_that_celery_revoked_is_cancelled(fleet, held):
 def test_a_job_belongs_to_the_queue_it_names_or_else_came_on(fleet):
     assert fleet.send("echo", {}, queue="second").get(60)["queue"] == "second"
     assert fleet.send("echo", {"meta": {"queue": "second"}}).get(60)["queue"] == "second"
+    assert send_raw(fleet, b"[[], {}, {}]").get(60)["queue"] == "verbfleet"
     unserved = fleet.send("echo", {"meta": {"queue": "unserved"}})
     eventually(lambda: fleet.redis.client().llen("unserved"))
     assert fleet.desk.job(unserved.id).attempt == 0

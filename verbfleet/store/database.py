@@ -1,8 +1,10 @@
 """The SQL database: statements, transactions, its clock, and errors that name their cause."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Double, Engine, Executable, Table, exc
@@ -147,6 +149,16 @@ class Database:
             raise
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            # SQLite says only "disk I/O error" when it has no room for the files beside its own.
+            if self.is_sqlite and "full" not in cause and _is_full(Path(str(self.url.database)).parent):
+                cause = f"the disk is full ({cause})"
             raise Unavailable(
                 f"the database {self} is unavailable: {cause}", code="database_unavailable"
             ) from None
+
+
+def _is_full(folder: Path) -> bool:
+    try:
+        return shutil.disk_usage(folder).free < 64 << 10
+    except OSError:
+        return False

@@ -38,7 +38,7 @@ class GuardedConsumer(Consumer):  # type: ignore[misc]
         body = message.body or ""
         if isinstance(body, bytes):
             body = body.decode(errors="surrogateescape")
-        queue = (message.delivery_info or {}).get("routing_key")
+        queue = self._queue_of(message)
         task_id = str(sent.get("id") or new_job_id())
         arguments = [name, queue, None if sent.get(ACCEPTED_HEADER) else body, task_id in state.revoked]
         message.body = json.dumps([arguments, {}, {}])
@@ -50,6 +50,12 @@ class GuardedConsumer(Consumer):  # type: ignore[misc]
             "argsrepr": REDACTED,
             "kwargsrepr": REDACTED,
         }
+
+    def _queue_of(self, message: Any) -> str:
+        """A rescued job goes back to this queue, so it must be one that is served."""
+        served: list[str] = [queue.name for queue in self.task_consumer.queues]
+        named = message.delivery_info.get("routing_key")
+        return str(named) if named in served else served[0]
 
 
 class GuardedRequest(Request):  # type: ignore[misc]

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def register_tasks(
     app: Celery, verbs: Iterable[str], slot: Callable[[], Slot], back_off_seconds: float
 ) -> None:
-    def task(self: Any, name: str, queue: str | None, body: str | None, revoked: bool) -> Summary:
+    def task(self: Any, name: str, queue: str, body: str | None, revoked: bool) -> Summary:
         """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
             return slot().handle(self.request.id, name, queue, body, revoked=revoked)

@@ -10,7 +10,7 @@ from verbfleet.fleet.fleet import Fleet
 from verbfleet.fleet.intake import Admission, Sender, blocked, unknown_verb
 from verbfleet.fleet.runner import Runner, summary
 from verbfleet.schemas.canonical import MAX_DEPTH, JsonObject
-from verbfleet.schemas.job import DEFAULT_QUEUE, Job, JobError
+from verbfleet.schemas.job import Job, JobError
 from verbfleet.store.jobs import JOB_ID
 from verbfleet.store.moves import News, Ticket
 from verbfleet.store.workers import this_release
@@ -31,16 +31,14 @@ class Slot:
         self._mailbox = mailbox
         self._runner = runner
 
-    def handle(
-        self, task_id: str, task: str, queue: str | None, body: str | None, *, revoked: bool
-    ) -> Summary:
+    def handle(self, task_id: str, task: str, queue: str, body: str | None, *, revoked: bool) -> Summary:
         """`body` is None in the fleet's own messages, whose jobs were accepted before they were sent."""
         name = task.removeprefix(TASK_PREFIX)
         if body is None:
             return self._cancel(task_id) if revoked else self._run(task_id)
         if name in CONTROLS:
             return self._control(task_id, name, body)
-        sender = Sender(queue=queue or DEFAULT_QUEUE)
+        sender = Sender(queue=queue)
         if not JOB_ID.fullmatch(task_id):
             return self._reply(task_id, _unfit_id(task_id, name, sender))
         job, is_new = self._admit(task_id, name, body, sender)
