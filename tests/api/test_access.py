@@ -52,7 +52,7 @@ def walk(real, ours):
             review_pin=ours.accepted,
         )
         for method in route.methods:
-            options = {"json": LIST_TOOLS if path == "/mcp" else {}} if method == "POST" else {}
+            options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
             if path == "/v1/receipts":
                 options["params"] = {"digest": ours.run["receipt"]["output_sha256"]}
             yield route.path, (method, path), options

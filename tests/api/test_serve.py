@@ -1,7 +1,6 @@
 """`verbfleet serve` and `verbfleet token`, as an operator runs them."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +11,8 @@ from tests.support.fleet import environment
 from tests.support.recipes import AB, TRIAGE
 from tests.support.servers import eventually, free_port
 from verbfleet import Client
-from verbfleet.errors import Conflict, NotFound, Refusal
+from verbfleet.api.server import run_server
+from verbfleet.errors import Conflict, Misconfigured, NotFound, Refusal
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.settings import Settings
 from verbfleet.store.jobs import NewJob
@@ -62,10 +62,10 @@ def test_a_client_waits_through_a_restart_of_the_server(real, tmp_path):
             assert waiting.result().state == "cancelled"
 
 
-def test_a_port_in_use_is_named(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = Installation(tmp_path).cli("serve", "--port", taken.getsockname()[1])
-    assert done.returncode == 1 and "it is in use" in done.stderr
+def test_a_port_in_use_is_named(toys, http):
+    assert http.get("/healthz").is_success
+    with pytest.raises(Misconfigured, match="it is in use"):
+        run_server(toys.app, toys.fleet, "127.0.0.1", toys.port)
 
 
 def test_tokens_are_not_made_in_a_stray_database_when_the_fleet_is_remote(tmp_path):

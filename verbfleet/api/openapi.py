@@ -14,6 +14,13 @@ from verbfleet.verbs.base import Verb
 
 SCHEMAS = "#/components/schemas/"
 BYTES: JsonObject = {"type": "string", "format": "binary"}
+EVENT: JsonObject = {
+    "type": "object",
+    "properties": {
+        "event": {"enum": ["job", "problem"]},
+        "data": {"type": "string", "description": "The job or the problem, as JSON."},
+    },
+}
 
 
 def content(schema: JsonObject, media_type: str = "application/json") -> JsonObject:
@@ -43,7 +50,7 @@ def document_of(app: FastAPI, verbs: Collection[Verb[Any]]) -> JsonObject:
         operation["responses"]["200"] |= content(job)
     # FastAPI describes a stream in the words of OpenAPI 3.2, which readers of 3.1 refuse.
     events = document["paths"]["/v1/jobs/{job_id}/events"]["get"]
-    events["responses"]["200"] |= content({"type": "string"}, "text/event-stream")
+    events["responses"]["200"] |= content(EVENT, "text/event-stream")
     problem = {"description": "A problem.", **content(refs[Problem, "validation"], MEDIA_TYPE)}
     for operations in document["paths"].values():
         for operation in operations.values():

@@ -29,8 +29,8 @@ class _Server(uvicorn.Server):
 def run_server(app: FastAPI, fleet: Fleet, host: str, port: int) -> None:
     """Until SIGTERM or Ctrl-C."""
     settings = fleet.settings
-    log_to_stderr("api", settings.log_level)
     listener = _listen(host, port)
+    log_to_stderr("api", settings.log_level)
     config = uvicorn.Config(
         app,
         log_config=None,
