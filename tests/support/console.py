@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from html.parser import HTMLParser
 
 from playwright.sync_api import sync_playwright
 
@@ -9,6 +10,8 @@ from tests.support.reference import missing
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
+MARKUP = "'\"></textarea></title><marquee onstart=x()>[a](javascript:x())"
+SALES = "region,amount\nnorth,30\nsouth,12\nnorth,50\nwest,4\n"
 SOURCE = """def cap(inputs, params):
     # {comment}
     limit = params["limit"]
@@ -59,3 +62,50 @@ def waiting_review(desk, draft):
     review = settled(desk, "review-node", {"proposal": proposal.result_pin})
     assert review.question, review
     return review
+
+
+def chain(*steps, title="Sales by region"):
+    """A recipe that reads `raw_csv`, then takes these steps. Each is (id, node, wiring, params)."""
+    declared = [{"step_id": "read", "node_id": "ingest.csv_rows", "description": title}]
+    declared += [
+        {"step_id": name, "node_id": node, "in": wiring, "params": params, "description": title}
+        for name, node, wiring, params in steps
+    ]
+    return {"recipe_id": title, "title": title, "goal": title, "steps": declared}
+
+
+def report_recipe(title="Sales by region", group="region", value="amount", most=20):
+    """Ends in a report, and in the rows below 10."""
+    gate = {"field": value, "threshold": 10}
+    wiring = {"summary_table": "sum.summary_table", "headline_metrics": "sum.agg_stats"}
+    return chain(
+        ("gate", "filter.threshold_gate", {"rows": "read.rows"}, gate),
+        ("sum", "agg.group_summary", {"rows": "gate.passed"}, {"group_field": group, "value_field": value}),
+        ("report", "format.markdown_report", wiring, {"title": title, "max_rows": most}),
+        title=title,
+    )
+
+
+class Tags(HTMLParser):
+    """A page as a browser would split it."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text = "".join((self.text, data))
+
+    def named(self, name):
+        return [attributes for tag, attributes in self.tags if tag == name]
+
+    def require_inert(self):
+        """Nothing in `MARKUP` became an element or an attribute, and nothing is inline."""
+        for tag, attributes in self.tags:
+            assert tag != "marquee" and not (tag == "script" and "src" not in attributes)
+            assert not any(name == "style" or name.startswith("on") for name in attributes), (tag, attributes)
+            assert "javascript:" not in (attributes.get("href") or "")

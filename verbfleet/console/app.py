@@ -13,6 +13,7 @@ from starlette.types import Scope
 from verbfleet.api.access import Unauthenticated
 from verbfleet.api.problems import problem_of
 from verbfleet.console.pages import editor, inbox, job, jobs, outputs, recipes, signin
+from verbfleet.console.subjects import Subjects
 from verbfleet.console.visit import Visit
 from verbfleet.errors import VerbfleetError
 
@@ -22,7 +23,7 @@ PATH = "/console"
 def mount_console(app: FastAPI) -> None:
     """`app` is what `api.app.create_app` made."""
     console = FastAPI(openapi_url=None, redirect_slashes=False)
-    console.state = app.state
+    console.state.gate, console.state.subjects = app.state.gate, Subjects()
     for page in (signin, jobs, job, outputs, inbox, recipes, editor):
         console.include_router(page.router)
     console.mount("/static", _Assets(directory=Path(__file__).with_name("static")))

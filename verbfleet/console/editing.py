@@ -17,7 +17,9 @@ from verbfleet.schemas.job import Job, JobWarning
 from verbfleet.schemas.recipe import Recipe
 
 RECIPE_FIELDS = {"title": "Title", "recipe_id": "Recipe id", "goal": "Goal"}
-_NAMES_THE_STEP = re.compile(r"step '[^']*'(?: \([^)]*\))?[:,] ")
+_NAMES_THE_STEP = re.compile(r"^step '[^']*'(?: \([^)]*\))?[:,] ")
+_NAMES_THE_FIELD = re.compile(r"^step '[^']*': (?:parameter|input) '[^']*' ")
+_REQUIRED = "This is required"
 
 
 class Editing:
@@ -65,9 +67,12 @@ class Editing:
             if self.step and fault.get("step_id") == self.step.step_id:
                 path = ("params", fault["param"]) if "param" in fault else ("in", fault.get("port", ""))
                 found = self.panel.fields.get(path)
-                (found.faults if found else unplaced).append(
-                    _NAMES_THE_STEP.sub("", fault["message"], count=1)
-                )
+                if found is None:
+                    unplaced.append(_NAMES_THE_STEP.sub("", fault["message"]))
+                elif not (said := _NAMES_THE_FIELD.sub("This ", fault["message"])).startswith(_REQUIRED):
+                    found.faults.append(said)
+                else:  # The rest of that message is the field's description, which is shown anyway.
+                    found.faults.append(_REQUIRED)
         return unplaced
 
     def apply(self, form: FormData) -> str | None:

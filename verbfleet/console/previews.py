@@ -39,8 +39,10 @@ class Preview:
     def offset(self) -> int:
         return (self.page - 1) * self.size
 
-    def is_numeric(self, column: int) -> bool:
-        return all(type(row[column]) in (int, float, type(None)) for row in self.content)
+    @property
+    def numeric_columns(self) -> list[bool]:
+        columns = zip(*self.content, strict=True)
+        return [all(type(cell) in (int, float) or cell is None for cell in cells) for cells in columns]
 
 
 def preview(transport: Transport, outputs: Outputs, name: str, page: int, rows: int) -> Preview:

@@ -12,6 +12,8 @@ from verbfleet.exports.wording import as_text, counted, in_words
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.job import Job
 
+SHORT_JSON = 60
+
 
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
@@ -40,7 +42,16 @@ def standing(job: Job) -> tuple[str, str]:
 
 
 def pretty(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    """Indented JSON, in which whatever is short stays on one line."""
+    flat = json.dumps(value, ensure_ascii=False)
+    if len(flat) <= SHORT_JSON or not isinstance(value, dict | list):
+        return flat
+    if isinstance(value, dict):
+        items = [f"{pretty(key)}: {pretty(item)}" for key, item in value.items()]
+    else:
+        items = list(map(pretty, value))
+    body = ",\n".join(items).replace("\n", "\n  ")
+    return f"{flat[0]}\n  {body}\n{flat[-1]}"
 
 
 def readable(value: Any) -> str:

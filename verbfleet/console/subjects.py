@@ -2,32 +2,45 @@
 
 import json
 from contextlib import suppress
+from typing import Any
 
-from verbfleet.client.transport import Transport
+from verbfleet.compiler.bundled import bundled_recipes
 from verbfleet.errors import NotFound
 from verbfleet.exports.wording import in_words
+from verbfleet.fleet.desk import Desk
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import is_pin
 from verbfleet.schemas.job import Job
 
-NOUN_KEYS = ("recipe_ref", "baseline_ref")
+NAMING_KEYS = ("title", "node_id", "recipe", "baseline", "proposal", "draft", "goal", "need")
+"""Where a request, or a document in it, says what it is about."""
+MAX_REMEMBERED = 10_000
 
 
 class Subjects:
-    """Reads each noun once, since the jobs of one page are mostly about the same few."""
+    """Remembers them, since a request never changes, may be large, and is on a list that refreshes."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._names: dict[str, str | None] = {}
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
 
-    def of(self, job: Job) -> str:
-        known = {**(job.question.context if job.question else {}), **job.details, **(job.result or {})}
-        names = (self._name(pin) for key in NOUN_KEYS if isinstance(pin := known.get(key), str))
-        said = (text for key in ("node_id", "goal", "need") if isinstance(text := known.get(key), str))
-        return next(filter(None, names), None) or next(said, None) or in_words(job.verb.replace("-", " "))
+    def of(self, job: Job, desk: Desk) -> str:
+        if (subject := self._known.get(job.id)) is None:
+            if len(self._known) >= MAX_REMEMBERED:
+                self._known.clear()
+            named = _name_in(desk.request(job.id), desk) or in_words(job.verb.replace("-", " "))
+            subject = self._known[job.id] = clip(named, 200)
+        return subject
 
-    def _name(self, pin: str) -> str | None:
-        if pin not in self._names:
-            self._names[pin] = None
-            with suppress(NotFound):
-                noun = json.loads(self._transport.noun(pin))
-                self._names[pin] = noun.get("title")
-        return self._names[pin]
+
+def _name_in(value: Any, desk: Desk, depth: int = 6) -> str | None:
+    if depth == 0:
+        return None
+    if isinstance(value, dict):
+        return next(filter(None, (_name_in(value.get(key), desk, depth - 1) for key in NAMING_KEYS)), None)
+    if not isinstance(value, str):
+        return None
+    if is_pin(value):
+        with suppress(NotFound):
+            return _name_in(json.loads(desk.noun(value)), desk, depth - 1)
+        return None
+    return str(bundled_recipes()[value]["recipe"]["title"]) if value in bundled_recipes() else value.strip()

@@ -5,6 +5,7 @@ import hmac
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
@@ -17,6 +18,8 @@ from verbfleet.api.access import CallerDesk, Unauthenticated
 from verbfleet.api.dependencies import gate_of
 from verbfleet.console.rendering import templates
 from verbfleet.errors import Forbidden, Refusal, TooLarge, VerbfleetError
+from verbfleet.schemas.contract import Contract
+from verbfleet.schemas.job import Job
 from verbfleet.settings import Settings
 
 TOKEN_COOKIE, FORM_COOKIE = "verbfleet_token", "verbfleet_form"
@@ -56,6 +59,13 @@ class Visit:
     def form_key(self) -> str:
         """Only a page of this console, shown to this browser and this token, can hold it."""
         return hmac.new(self._secret.encode(), (self.token or "").encode(), hashlib.sha256).hexdigest()
+
+    @cached_property
+    def catalog(self) -> dict[str, Contract]:
+        return {node.node_id: node for node in self.desk.nodes()}
+
+    def subject(self, job: Job) -> str:
+        return str(self.request.app.state.subjects.of(job, self.desk))
 
     def url(self, *parts: str, **query: object) -> str:
         path = "/".join(quote(part, safe=":") for part in parts)

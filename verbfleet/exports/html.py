@@ -30,10 +30,10 @@ class RowGroup:
         return list(zip_longest(self.step.inputs, self.step.outputs)) or [(None, None)]
 
     @property
-    def intent(self) -> list[tuple[str | None, str]]:
-        """Its pieces: plain text, or a token's kind and value."""
-        pieces = [None, *TOKEN.split(self.step.intent)]
-        return [(kind, text or "") for kind, text in zip(pieces[::2], pieces[1::2], strict=True)]
+    def intent(self) -> list[tuple[str, str, str]]:
+        """In pieces: a token's kind and value, then the plain text that follows it."""
+        pieces = ["", "", *TOKEN.split(self.step.intent)]
+        return list(zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True))
 
 
 @dataclass(frozen=True)

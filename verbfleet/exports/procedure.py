@@ -1,5 +1,7 @@
 """A run as Procedure DSL `case_data`."""
 
+import json
+
 from verbfleet.exports.run import RunRecord, RunStep
 from verbfleet.exports.wording import as_text, counted
 from verbfleet.schemas.base import clip
@@ -19,7 +21,7 @@ PREPARE, PRODUCE, ASSEMBLE, INSPECT, DELIVER, IDEMPOTENT = (
     "幂等",
 )
 EFFECTS = {
-    **dict.fromkeys(("ingest", "clean", "text", "filter"), PREPARE),
+    **dict.fromkeys(("ingest", "clean", "date", "text", "filter", "shape"), PREPARE),
     **dict.fromkeys(("join", "agg"), ASSEMBLE),
     **dict.fromkeys(("validate", "eval"), INSPECT),
     "format": DELIVER,
@@ -105,7 +107,10 @@ def _step(run: RunRecord, step: RunStep, numbers: dict[str, str]) -> JsonObject:
         "action": f"{category}/{action}",
         "feature": IDEMPOTENT,
         "instruction": [
-            *(["config", f"{name} = {as_text([value])[1:-1]}"] for name, value in step.params.items()),
+            *(
+                ["config", f"{name} = {json.dumps(value, ensure_ascii=False)}"]
+                for name, value in step.step.params.items()
+            ),
             ["memo", STATUSES[step.report.status]],
             *(["memo", warning.message] for warning in run.job.warnings if warning.step_id == step.id),
         ],

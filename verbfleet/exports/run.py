@@ -4,14 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from verbfleet.client.outputs import Outputs
 from verbfleet.client.transport import Transport
 from verbfleet.compiler.checks import step_parents
 from verbfleet.compiler.graph import kahn_order
 from verbfleet.errors import Conflict
-from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract, Port
 from verbfleet.schemas.job import Job, StepReport
 from verbfleet.schemas.outputs import StoredPort
@@ -37,12 +35,6 @@ class RunStep:
     def intent(self) -> str:
         return self.step.description or (self.contract.summary if self.contract else self.step.node_id)
 
-    @property
-    def params(self) -> JsonObject:
-        """As the node saw them, defaults included."""
-        declared = self.contract.params if self.contract else ()
-        return {param.name: param.default for param in declared} | self.step.params
-
     def input(self, name: str) -> Port:
         return _port(self.contract.inputs if self.contract else (), name)
 
@@ -63,13 +55,6 @@ class RunRecord:
         self.catalog: Mapping[str, Contract] = {node.node_id: node for node in transport.nodes()}
         self.outputs = Outputs(job, transport) if job.result else None
         self.ports: dict[str, StoredPort] = self.outputs.ports if self.outputs else {}
-        self._transport = transport
-
-    @cached_property
-    def inputs(self) -> dict[str, Any]:
-        """By `step.port`. They are kept only for a run that finished."""
-        pin = (self.job.result or {}).get("inputs_ref")
-        return dict(json.loads(self._transport.noun(pin))["inputs"]) if pin else {}
 
     @cached_property
     def steps(self) -> dict[str, RunStep]:

@@ -65,7 +65,7 @@ def _step(run: RunRecord, step: RunStep, number: int) -> str:
     defaults = {param.name: param.default for param in step.contract.params} if step.contract else {}
     settings = [
         f"{_text(name.replace('_', ' '))}: {_setting(value)}"
-        for name, value in step.params.items()
+        for name, value in step.step.params.items()
         if name not in defaults or value != defaults[name]
     ]
     rows = {port: n for port, n in step.report.rows.items() if step.output(port).port_type == "records"}

@@ -35,7 +35,7 @@ def comparison_view(visit: Visit, job: Job) -> dict[str, Any] | None:
     )
     changes = {entry["step_id"]: entry["change"] for entry in job.result["changed_steps"]}
     removed = {step.step_id: step for step in baseline.steps if changes.get(step.step_id) == "removed"}
-    cards = [_marked(step_card(report, ""), changes.get(report.step_id)) for report in job.steps]
+    cards = [_marked(step_card(s, visit.catalog.get(s.node_id)), changes.get(s.step_id)) for s in job.steps]
     cards += [Card(step.step_id, step.node_id, "removed", "removed") for step in removed.values()]
     lost = [edge for edge in baseline.edges if edge.src_step in removed or edge.dst_step in removed]
     changed = [

@@ -27,11 +27,13 @@ CATEGORY_ORDER = (
     "ingest",
     "text",
     "clean",
+    "date",
     "validate",
     "filter",
     "feature",
     "join",
     "agg",
+    "shape",
     "model",
     "eval",
     "format",
@@ -44,13 +46,13 @@ router = APIRouter(prefix="/editor/{pin}")
 @router.get("")
 def editor_page(visit: SignedIn, pin: str, step: str | None = None, job: str | None = None) -> Response:
     tried = visit.desk.job(job) if job else None
-    return _show(visit, pin, Editing(_load(visit, pin), _catalog(visit), step, tried), tried=tried)
+    return _show(visit, pin, Editing(_load(visit, pin), visit.catalog, step, tried), tried=tried)
 
 
 @router.post("")
 def change(visit: SignedIn, form: PostedWithFiles, pin: str, step: str | None = None) -> Response:
     """Whichever button was pressed, what was typed and chosen is applied first."""
-    editing = Editing(_load(visit, pin), _catalog(visit), step)
+    editing = Editing(_load(visit, pin), visit.catalog, step)
     try:
         _take_inputs(visit, editing.draft, editing.catalog, form)
         selected = editing.apply(form)
@@ -143,13 +145,10 @@ def _place_in_catalog(node: Contract) -> tuple[int, str]:
     return CATEGORY_ORDER.index(node.category) if known else len(CATEGORY_ORDER), node.node_id
 
 
-def _catalog(visit: Visit) -> Catalog:
-    return {node.node_id: node for node in visit.desk.nodes()}
-
-
 def _load(visit: Visit, pin: str) -> Draft:
     return Draft.parse(json.loads(visit.desk.noun(pin)), "the draft at this address")
 
 
 def _save(visit: Visit, draft: Draft) -> str:
-    return visit.desk.put_noun(draft.to_json())
+    """A change that takes the recipe past one of its limits is refused here, while it can be undone."""
+    return visit.desk.put_noun(Draft.parse(draft.to_json(), "the changed recipe").to_json())

@@ -6,7 +6,6 @@ from starlette.datastructures import FormData
 from verbfleet.api.access import CallerDesk
 from verbfleet.api.problems import problem_of
 from verbfleet.console.pages.job import show_job
-from verbfleet.console.subjects import Subjects
 from verbfleet.console.visit import Posted, SignedIn, Visit, text_of
 from verbfleet.errors import Conflict, Forbidden, VerbfleetError
 from verbfleet.schemas.canonical import parse_json
@@ -21,7 +20,7 @@ router = APIRouter()
 def inbox(visit: SignedIn, cursor: str = "") -> Response:
     found = visit.desk.jobs(state="waiting", limit=PAGE, cursor=cursor or None)
     asking = [job for job in found.jobs if job.question]
-    return visit.page("inbox.html", jobs=asking, older=found.next_cursor, subject=Subjects(visit.desk).of)
+    return visit.page("inbox.html", jobs=asking, older=found.next_cursor, subject=visit.subject)
 
 
 @router.post("/jobs/{job_id}/answer")

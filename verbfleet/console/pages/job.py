@@ -9,7 +9,6 @@ from verbfleet.console.pages.comparison import comparison_view
 from verbfleet.console.pages.fanout import batch_view, tuning_view
 from verbfleet.console.pages.review import proposal_view, review_view
 from verbfleet.console.pages.run import run_view
-from verbfleet.console.subjects import Subjects
 from verbfleet.console.visit import Posted, SignedIn, Visit
 from verbfleet.errors import NotFound
 from verbfleet.schemas.job import Job
@@ -46,7 +45,7 @@ def show_job(
     return visit.page(
         template,
         job=job,
-        subject=Subjects(visit.desk).of(job),
+        subject=visit.subject(job),
         meanings=verb.checks if verb else {},
         has_children=bool(visit.desk.jobs(parent_id=job.id, limit=1).jobs),
         status=status,

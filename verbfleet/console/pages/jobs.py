@@ -4,7 +4,6 @@ from typing import Literal, get_args
 
 from fastapi import APIRouter, Response
 
-from verbfleet.console.subjects import Subjects
 from verbfleet.console.visit import SignedIn
 from verbfleet.schemas.job import State
 
@@ -25,7 +24,7 @@ def job_list(
     return visit.page(
         "jobs.html",
         found=found,
-        subject=Subjects(desk).of,
+        subject=visit.subject,
         filters={"state": state, "verb": verb, "parent": parent},
         cursor=cursor,
         states=get_args(State),

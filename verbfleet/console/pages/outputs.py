@@ -1,6 +1,10 @@
 """A run's outputs, a page at a time, and its downloads."""
 
 import json
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -8,17 +12,18 @@ from fastapi import APIRouter, Query, Response
 from verbfleet.api.replies import download
 from verbfleet.api.routes.outputs import Form, download_output
 from verbfleet.client.outputs import Outputs
+from verbfleet.client.receipts import export_bundle
+from verbfleet.client.transport import Transport
 from verbfleet.compiler.checks import step_parents
 from verbfleet.compiler.graph import ancestors
 from verbfleet.console.previews import preview
-from verbfleet.console.rendering import pretty
-from verbfleet.console.subjects import Subjects
 from verbfleet.console.visit import Posted, SignedIn
 from verbfleet.errors import NotFound
 from verbfleet.exports.formats import FORMATS
 from verbfleet.exports.run import RunRecord
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.store.blobs import CHUNK_BYTES
 
 PAGE_ROWS = 100
 PATIENCE_SECONDS = 5
@@ -30,7 +35,7 @@ router = APIRouter(prefix="/jobs/{job_id}")
 def output_page(visit: SignedIn, job_id: str, name: str, page: int = 1) -> Response:
     job = visit.desk.job(job_id)
     found = preview(visit.desk, Outputs(job, visit.desk), name, page, PAGE_ROWS)
-    return visit.page("output.html", job=job, subject=Subjects(visit.desk).of(job), preview=found)
+    return visit.page("output.html", job=job, subject=visit.subject(job), preview=found)
 
 
 @router.post("/outputs/{name}")
@@ -73,7 +78,19 @@ def whole_run(visit: SignedIn, job_id: str, what: str) -> Response:
         chosen = FORMATS[what]
         text = chosen.render(RunRecord(job, desk))
         return download(iter([text.encode()]), f"{what}-{job.id}.{chosen.suffix}", chosen.media_type)
-    if what not in ("receipt", "job"):
-        raise NotFound(f"a job has no download {clip(what, 80)!r}")
-    document = desk.receipt(job.id) if what == "receipt" else job
-    return download(iter([pretty(document.to_json()).encode()]), f"{what}-{job.id}.json", "application/json")
+    if what == "receipt":
+        return download(_bundle(desk, job.id), f"receipt-{job.id}.tar", "application/x-tar")
+    if what == "job":
+        return download(
+            iter([job.model_dump_json(indent=2).encode()]), f"job-{job.id}.json", "application/json"
+        )
+    raise NotFound(f"a job has no download {clip(what, 80)!r}")
+
+
+def _bundle(transport: Transport, job_id: str) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+        path = Path(folder) / "bundle"
+        export_bundle(transport, job_id, path)
+        file = path.open("rb")
+    with file:
+        yield from iter(partial(file.read, CHUNK_BYTES), b"")

@@ -48,7 +48,7 @@ def start(visit: SignedIn, form: Posted) -> Response:
 @router.post("/jobs/{job_id}/edit")
 def start_from_job(visit: SignedIn, _: Posted, job_id: str) -> Response:
     job = visit.desk.job(job_id)
-    request, result = visit.desk.request(job.id), job.result or {}
+    request, result = visit.desk.request(job.id) or {}, job.result or {}
     made = result.get("best_recipe_ref") or (job.result_pin if "recipe" in result else None)
     slot = made or request.get("recipe") or request.get("variant") or request.get("baseline")
     if not isinstance(slot, str | dict):
@@ -73,7 +73,7 @@ def _draft_of(visit: Visit, recipe_slot: str | JsonObject, inputs_slot: Any) -> 
         original=desk.put_noun(given.recipe.to_json()),
     )
     label = "the sample" if inputs_slot is None else "as in the job"
-    for name, port in draft.entries({node.node_id: node for node in desk.nodes()}).items():
+    for name, port in draft.entries(visit.catalog).items():
         for key in {name, port.name} & inputs.inputs.keys():
             draft.inputs[name] = Given(value=_compact_input(visit, inputs.inputs[key]), label=label)
     return draft

@@ -34,12 +34,12 @@ def proposal_view(visit: Visit, job: Job) -> dict[str, Any] | None:
 
 def _node(visit: Visit, pin: str) -> dict[str, Any]:
     proposal = NodeProposal.model_validate(json.loads(visit.desk.noun(pin)))
-    in_use = (node for node in visit.desk.nodes() if node.node_id == proposal.node_id)
+    in_use = visit.catalog.get(proposal.node_id)
     return {
         "proposal": proposal,
         "contract": proposal.contract(),
         "source": _lines(proposal.source_code),
-        "adopted": next((node for node in in_use if node.code_sha256 == proposal.code_sha256), None),
+        "adopted": in_use if in_use and in_use.code_sha256 == proposal.code_sha256 else None,
     }
 
 

@@ -10,6 +10,7 @@ from verbfleet.console.rendering import duration
 from verbfleet.console.visit import Visit
 from verbfleet.exports.run import RunRecord, RunStep
 from verbfleet.exports.wording import counted
+from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, StepReport
 
 GLIMPSE_ROWS = 5
@@ -24,7 +25,9 @@ def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
         return None
     run = RunRecord(job, visit.desk)
     step = run.steps.get(visit.request.query_params.get("step", ""))
-    cards = [step_card(s.report, visit.url("jobs", job.id, step=s.id)) for s in run.steps.values()]
+    cards = [
+        step_card(s.report, s.contract, visit.url("jobs", job.id, step=s.id)) for s in run.steps.values()
+    ]
     return {
         "run": run,
         "graph": Graph(cards, run.recipe.edges, step.id if step else None),
@@ -35,10 +38,11 @@ def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
     }
 
 
-def step_card(report: StepReport, href: str) -> Card:
+def step_card(report: StepReport, contract: Contract | None, href: str = "") -> Card:
     timed = report.status == "run" and report.seconds is not None
     badge = BADGES[report.status] + (f" {duration(report.seconds or 0)}" if timed else "")
-    counts = list(dict.fromkeys(report.rows.values()))
+    series = {port.name for port in contract.outputs if port.port_type == "series"} if contract else set()
+    counts = [count for port, count in report.rows.items() if port not in series]
     rows = counted(counts[0], "row") if len(counts) == 1 else " + ".join(f"{n:,}" for n in counts[:2])
     return Card(
         report.step_id, report.node_id, report.status, badge, rows + " rows" * (len(counts) > 1), href

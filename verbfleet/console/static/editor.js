@@ -53,4 +53,7 @@ document.addEventListener("change", (event) => {
   if (event.target.matches("#editor [data-applies]") && (event.target.type === "file" || !byKeyboard)) send();
 });
 
+// The answer replaces the form, and would drop whatever was typed meanwhile.
+document.addEventListener("beforeinput", (event) => sending && event.preventDefault());
+
 addEventListener("beforeunload", (event) => unapplied && event.preventDefault());

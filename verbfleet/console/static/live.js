@@ -6,7 +6,7 @@ const content = (page) => ["main", "sections"].map((id) => page.getElementById(i
 /** Replacing the content now would take something from under the reader's hands. */
 function inUse() {
   const edited = [...document.querySelectorAll("main select")].some(
-    (select) => select === document.activeElement || (select.selectedIndex > 0) !== !!select.querySelector("[selected]"),
+    (select) => select === document.activeElement || !(select.querySelector("[selected]") ?? select[0]).selected,
   );
   return edited || !getSelection().isCollapsed || document.querySelector("main :active");
 }
