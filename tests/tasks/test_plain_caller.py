@@ -11,6 +11,7 @@ from tests.support.toy_fleet import RealToyFleet
 from tests.support.toy_verbs import starts
 from verbfleet.fleet import desk as desk_module
 from verbfleet.schemas.job import Job
+from verbfleet.store.workers import WorkerInfo, this_release
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +143,19 @@ def test_a_job_belongs_to_the_queue_it_names_or_else_came_on(fleet):
     unserved = fleet.send("echo", {"meta": {"queue": "unserved"}})
     eventually(lambda: fleet.redis.client().llen("unserved"))
     assert fleet.desk.job(unserved.id).attempt == 0
+
+
+def test_an_unknown_verb_is_left_to_a_newer_worker_while_one_is_alive(fleet):
+    def pushes():
+        return fleet.redis.client().info("commandstats")["cmdstat_lpush"]["calls"]
+
+    fleet.store.workers.beat(WorkerInfo("newer", "newer", ("verbfleet",), 1, this_release() + 1, "none"), 600)
+    sent = fleet.send("later-verb", {})
+    before = pushes()
+    eventually(lambda: pushes() > before + 1, "the message to be put back")
+    assert fleet.store.jobs.get(sent.id) is None
+    fleet.store.workers.remove("newer")
+    assert sent.get(60)["error"]["code"] == "verb_not_found"
 
 
 def test_a_client_of_the_broker_is_woken_and_does_not_poll(fleet, monkeypatch):

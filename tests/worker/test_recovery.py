@@ -80,14 +80,14 @@ def test_a_job_that_outlasts_lease_and_visibility_timeout_runs_once_and_holds_up
 
 
 def test_a_rolling_restart_under_load_loses_nothing_and_counts_no_crash(fleet):
-    old = fleet.start_workers(2, max_crashes=1)
+    old = fleet.start_workers(2, max_crashes=1, lease_seconds=15)
     asking = fleet.run("ask", {})
     long = fleet.desk.submit("echo", fleet.held)
     parent = fleet.desk.submit("fan", {"value": [["nap", {"value": 0.05}]] * 30})
     sent = [fleet.send("nap", {"value": 0.05}) for _ in range(20)]
     nth_start(fleet, 1)
     for worker in old:
-        fleet.launch_worker(max_crashes=1)
+        fleet.launch_worker(max_crashes=1, lease_seconds=15)
         assert worker.stop() == 0
     fleet.gate.touch()
     assert fleet.settled(long).outcome == "ready" and fleet.settled(long).attempt > 1

@@ -132,11 +132,11 @@ class Runner:
             return partial(self._transitions.requeue, hold)
         # Only the error's code and place are logged: its text may quote the job's data.
         code = error.code if isinstance(error, VerbfleetError) else "internal_error"
-        log.warning("attempt failed", extra=fields(code=code, **whereabouts(error)))
+        log.warning("an attempt failed: %s", code, extra=fields(**whereabouts(error)))
         if isinstance(error, Crashed):
             return partial(self._transitions.crash, hold, error.message)
         if not isinstance(error, VerbfleetError):
-            message = clip(f"verbfleet has a bug: {error!r}", 2000)
+            message = clip(f"verbfleet has a bug at {whereabouts(error)['frames'][-1]}: {error!r}", 2000)
             return partial(self._transitions.fail, hold, JobError(code=code, message=message))
         setbacks = attempt.claim.setbacks + 1
         if isinstance(error, Unavailable) and self._patient and setbacks < MAX_SETBACKS:

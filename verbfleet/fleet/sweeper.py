@@ -28,7 +28,10 @@ def rescue(store: Store) -> News:
     news = News()
     for hold in store.overdue.holds("running"):
         if change := store.transitions.crash(hold, "the process that ran it died or stopped responding"):
-            log.warning("lease expired", extra=fields(job_id=hold.job_id, crashes=hold.crashes + 1))
+            log.warning(
+                "took back a job whose lease had expired",
+                extra=fields(job_id=hold.job_id, crashes=hold.crashes + 1),
+            )
             news.extend(change)
     for hold in store.overdue.holds("waiting"):
         news.extend(store.transitions.fail(hold, _UNANSWERED))

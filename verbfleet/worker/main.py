@@ -75,6 +75,7 @@ class Worker:
         # Root is warned against because of pickle, which no worker accepts.
         warnings.filterwarnings("ignore", category=SecurityWarning)
         get_logger().propagate = True
+        logging.getLogger("celery.app.trace").setLevel(logging.ERROR)  # It repeats each "put back".
         celery = self._app.Worker(
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,

@@ -1,0 +1,65 @@
+"""A worker's round and its runner, driven by hand."""
+
+import pytest
+from sqlalchemy import update
+
+from tests.support.toy_fleet import RealToyFleet
+from verbfleet.fleet.attempt import Stop
+from verbfleet.fleet.runner import MAX_SETBACKS
+from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.tables.workers import workers
+from verbfleet.store.workers import WorkerInfo, this_release
+from verbfleet.worker.upkeep import Upkeep
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with RealToyFleet(tmp_path, lease_seconds=600) as fleet:
+        worker = WorkerInfo("id", "name", ("verbfleet",), 1, this_release(), "none")
+        fleet.round = Upkeep(fleet.fleet, fleet.fleet.mailbox, worker).round
+        yield fleet
+
+
+def let_pass(fleet, seconds):
+    fleet.store.database.run(update(jobs).values(due_at=jobs.c.due_at - seconds))
+
+
+def test_a_backlog_is_sent_again_only_when_the_broker_has_lost_it(fleet):
+    redis = fleet.redis.client()
+    for _ in range(30):
+        fleet.desk.submit("echo", {})
+    for harm in (lambda: None, redis.flushall, lambda: None, lambda: redis.rpop("verbfleet", 4)):
+        harm()
+        let_pass(fleet, 600)
+        fleet.round()
+        assert redis.llen("verbfleet") == 30
+
+
+def test_a_loss_that_other_messages_hide_is_made_up_for_in_the_end(fleet):
+    redis, job = fleet.redis.client(), fleet.desk.submit("echo", {})
+    redis.lset("verbfleet", 0, "a plain caller's message")
+    let_pass(fleet, 21 * 600)
+    fleet.round()
+    assert job.id.encode() in redis.rpop("verbfleet")
+
+
+def test_no_job_is_taken_back_until_the_database_has_been_there_for_a_lease(fleet):
+    job = fleet.desk.submit("echo", {})
+    fleet.store.transitions.claim(job.id, "silent")
+    let_pass(fleet, 601)
+    fleet.round()
+    assert fleet.desk.job(job.id).state == "running"
+    fleet.store.database.run(update(workers).values(steady_since=workers.c.steady_since - 600))
+    fleet.round()
+    assert fleet.desk.job(job.id).state == "queued"
+
+
+def test_what_stays_unavailable_fails_the_job_in_the_end_with_its_cause(tmp_path):
+    with RealToyFleet(tmp_path, lease_seconds=0.05) as fleet:
+        job = fleet.desk.submit("throw", {"value": ["Unavailable", "the disk is full"]})
+        runner = fleet.fleet.runner("name", Stop())
+        while runner.run(job.id) is not None:
+            pass
+        runner.close()
+        job = fleet.desk.job(job.id)
+    assert (job.state, job.attempt, job.error.message) == ("failed", MAX_SETBACKS, "the disk is full")
