@@ -70,14 +70,14 @@ def add(page, node_id):
     expect(page.get_by_label("Node", exact=True)).to_have_value(node_id)
 
 
-def tab_to(page, target):
-    expect(target).to_be_attached()
+def tab_to(page, selector):
+    expect(page.locator(selector)).to_be_attached()
     page.wait_for_load_state()
     for _ in range(120):
-        if target.evaluate("element => element === document.activeElement"):
+        if page.evaluate("selector => document.activeElement.matches(selector)", selector):
             return
         page.keyboard.press("Tab")
-    pytest.fail(f"the Tab key never reaches {target}")
+    pytest.fail(f"the Tab key never reaches {selector}")
 
 
 def test_build_a_recipe_mend_a_diagnostic_run_it_and_read_the_report(sign_in, tmp_path):
@@ -159,13 +159,10 @@ def test_a_second_person_reviews_a_proposal_and_its_node_joins_the_editor(sign_i
 def test_a_recipe_is_changed_run_and_inspected_from_the_keyboard_alone(sign_in):
     page = sign_in("analyst")
     press, write = page.keyboard.press, page.keyboard.type
-    for target in (
-        page.get_by_role("link", name="New run"),
-        button(page, "Open Risky service events by team"),
-    ):
-        tab_to(page, target)
+    for selector in ("#new", "[value=tabular-anomaly-triage]"):
+        tab_to(page, selector)
         press("Enter")
-    tab_to(page, page.get_by_label("Search the nodes"))
+    tab_to(page, "#search")
     write("impute")
     press("Enter")
     expect(page.get_by_label("Fields", exact=True)).to_be_focused()
@@ -176,10 +173,10 @@ def test_a_recipe_is_changed_run_and_inspected_from_the_keyboard_alone(sign_in):
     expect(page.locator("#standing")).to_have_text("ready to run")
     expect(page.get_by_label("Fields, item 2")).to_be_focused()
 
-    tab_to(page, button(page, "Run"))
+    tab_to(page, "#run")
     press("Enter")
     expect(page.locator("#receipt")).to_be_visible()
-    tab_to(page, page.locator("#step-impute_numeric"))
+    tab_to(page, "#step-impute_numeric")
     press("Enter")
     expect(page.locator("#side")).to_be_focused()
     expect(page.get_by_label("Fields, item 2")).to_have_value("requests")
