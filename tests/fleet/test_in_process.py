@@ -1,8 +1,10 @@
 """A job's life with no broker."""
 
 import logging
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -115,6 +117,22 @@ def test_so_does_the_end_of_the_program(fleet, desk, trail, gate):
     command = [sys.executable, "-c", SUBMIT_AND_EXIT, trail, gate]
     subprocess.run(command, cwd=ROOT, env=environment(home=fleet.settings.home), check=True, timeout=120)
     assert states(desk) == ["done", "done"]
+
+
+def test_ctrl_c_while_closing_hands_the_running_job_back(fleet, desk, trail, gate):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    desk.submit("echo", {"gate": str(gate), "trail": str(trail)})
+    eventually(lambda: starts(trail))
+    before = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+            fleet.close()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert states(desk) == ["queued"]
 
 
 def test_the_jobs_of_a_killed_process_are_finished_by_the_next(open_fleet, trail, gate):

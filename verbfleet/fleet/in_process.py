@@ -42,6 +42,7 @@ class InProcess:
         self._troubles: dict[str, VerbfleetError] = {}
         self._runner: Runner | None = None
         self._thread: threading.Thread | None = None
+        self._stopped = threading.Event()
         self._closing = False
         self._next_sweep = 0.0
         self._next_rescue = 0.0
@@ -76,27 +77,34 @@ class InProcess:
     def close(self) -> None:
         """Finish what is queued. On Ctrl-C, leave it in the database for the next process."""
         with self._changed:
-            thread, runner, self._closing = self._thread, self._runner, True
+            if self._runner is None or self._thread is None or not self._thread.is_alive():
+                return
+            runner, self._closing = self._runner, True
             self._changed.notify()
+        # Not `join`: once interrupted, Python 3.11 takes the thread for finished.
         try:
-            if thread is not None:
-                thread.join()
+            self._stopped.wait()
         finally:
-            if thread is not None and runner is not None:
-                runner.stop.request(0)
-                thread.join(self._sweep_seconds)
-                runner.close()
+            runner.stop.request(0)
+            self._stopped.wait(self._sweep_seconds)
             self._thread, self._runner, self._closing = None, None, False
             atexit.unregister(self.close)
 
     def _start(self) -> None:
         if self._thread is None or not self._thread.is_alive():
-            self._runner = self._make_runner()
+            self._runner, self._stopped = self._make_runner(), threading.Event()
             self._thread = threading.Thread(
-                target=self._serve, args=(self._runner,), name="verbfleet-jobs", daemon=True
+                target=self._work, args=(self._runner, self._stopped), name="verbfleet-jobs", daemon=True
             )
             self._thread.start()
             atexit.register(self.close)
+
+    def _work(self, runner: "Runner", stopped: threading.Event) -> None:
+        try:
+            self._serve(runner)
+        finally:
+            runner.close()
+            stopped.set()
 
     def _serve(self, runner: "Runner") -> None:
         while not runner.stop.requested:
