@@ -111,7 +111,7 @@ class RealFleet:
     def __exit__(self, kind, *_):
         if kind:
             for worker in self.workers:
-                print(f"--- {worker.name}\n{worker.output()[-4000:]}")
+                print(f"--- {worker.name}\n{worker.output()[-2000:]}")
         self.close()
 
     def close(self):

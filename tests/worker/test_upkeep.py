@@ -30,9 +30,20 @@ def test_a_backlog_is_sent_again_only_when_the_broker_has_lost_it(fleet):
         fleet.desk.submit("echo", {})
     for harm in (lambda: None, redis.flushall, lambda: None, lambda: redis.rpop("verbfleet", 4)):
         harm()
-        let_pass(fleet, 600)
+        let_pass(fleet, 21 * 600)
+        fleet.round()
         fleet.round()
         assert redis.llen("verbfleet") == 30
+
+
+def test_jobs_on_their_way_to_a_slot_are_not_sent_again(fleet):
+    redis, backlog = fleet.redis.client(), [fleet.desk.submit("echo", {}) for _ in range(5)]
+    let_pass(fleet, 600)
+    for taken, job in enumerate(backlog[:4], 1):
+        redis.rpop("verbfleet")
+        fleet.round()
+        assert redis.llen("verbfleet") == 5 - taken
+        fleet.store.transitions.claim(job.id, "slot")
 
 
 def test_a_loss_that_other_messages_hide_is_made_up_for_in_the_end(fleet):

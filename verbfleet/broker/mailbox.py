@@ -56,6 +56,12 @@ class Mailbox:
         with faults(self.location):
             return int(self._redis.llen(queue))
 
+    def next_is_plain(self, queue: str) -> bool:
+        """Whether the next message to be served is a plain caller's, and not the fleet's own."""
+        with faults(self.location):
+            message = self._redis.lindex(queue, -1)
+        return isinstance(message, bytes) and ACCEPTED_HEADER.encode() not in message
+
     def fleet_id(self) -> str | None:
         with faults(self.location):
             found = self._redis.get(FLEET_ID_KEY)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, select, true, update
+from sqlalchemy import ColumnElement, Select, select, true, update
 
 from verbfleet.schemas.job import FINAL_STATES, State
 from verbfleet.settings import Settings
@@ -38,14 +38,15 @@ class Overdue:
             row.queue for row in self._database.run(select(jobs.c.queue).where(_QUEUED, _OVERDUE).distinct())
         ]
 
-    def take_unsent(self, queue: str, messages: int) -> list[Ticket]:
-        """The jobs that a queue of so many messages cannot be holding, oldest first.
+    def oldest_unsent(self, queue: str, messages: int) -> str | None:
+        query = (
+            select(jobs.c.id).where(_unsent(queue, messages), _OVERDUE).order_by(jobs.c.due_at, jobs.c.seq)
+        )
+        row = self._database.first(query.limit(1))
+        return None if row is None else str(row.id)
 
-        A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
-        the rest never makes it longer than the number of queued jobs.
-        """
-        latest_first = select(jobs.c.seq).where(_QUEUED, jobs.c.queue == queue).order_by(jobs.c.due_at.desc())
-        return self._take_tickets(_QUEUED, jobs.c.seq.in_(latest_first.offset(messages)))
+    def take_unsent(self, queue: str, messages: int) -> list[Ticket]:
+        return self._take_tickets(_QUEUED, _unsent(queue, messages))
 
     def take_oldest(self, queue: str, overdue_seconds: float) -> list[Ticket]:
         return self._take_tickets(
@@ -77,3 +78,13 @@ class Overdue:
         chosen = candidates.where(_OVERDUE).order_by(jobs.c.due_at).with_for_update(skip_locked=True)
         change = update(jobs).where(jobs.c.seq.in_(chosen)).values(due_at=NOW + self._grace)
         return self._database.run(change.returning(*columns))
+
+
+def _unsent(queue: str, messages: int) -> ColumnElement[bool]:
+    """The jobs that a queue of so many messages cannot be holding.
+
+    A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
+    the rest never makes it longer than the number of queued jobs.
+    """
+    queued = select(jobs.c.seq).where(_QUEUED, jobs.c.queue == queue)
+    return jobs.c.seq.in_(queued.order_by(jobs.c.due_at.desc(), jobs.c.seq.desc()).offset(messages))

@@ -3,7 +3,7 @@
 from verbfleet.broker.mailbox import Mailbox
 from verbfleet.fleet.fleet import Fleet
 from verbfleet.fleet.sweeper import rescue
-from verbfleet.store.moves import News
+from verbfleet.store.moves import News, Ticket
 from verbfleet.store.workers import WorkerInfo
 
 STARVED_LEASES = 20
@@ -18,6 +18,7 @@ class Upkeep:
         self._worker = worker
         self._lease = fleet.settings.lease_seconds
         self._announce = fleet.dispatcher.announce
+        self._suspects: dict[str, str | None] = {}
 
     def round(self) -> None:
         # After an outage every lease looks expired, so their holders get one lease's time to renew.
@@ -30,9 +31,19 @@ class Upkeep:
         self._announce(self._store.overdue.take_unpublished())
 
     def _resend(self) -> None:
-        overdue = self._store.overdue
-        for queue in overdue.queues():
-            lost = overdue.take_unsent(queue, self._mailbox.length(queue))
-            # Plain callers' messages have no rows yet, so a standing backlog of them can hide a loss.
-            lost += overdue.take_oldest(queue, STARVED_LEASES * self._lease) if not lost else []
-            self._announce(News(resumed=lost))
+        suspects, self._suspects = self._suspects, {}
+        for queue in self._store.overdue.queues():
+            self._announce(News(resumed=self._take_lost(queue, suspects.get(queue))))
+
+    def _take_lost(self, queue: str, earlier_suspect: str | None) -> list[Ticket]:
+        overdue, messages = self._store.overdue, self._mailbox.length(queue)
+        if messages == 0:
+            return overdue.take_unsent(queue, 0)
+        # A job on its way from the queue to a slot looks lost too, but not for two rounds.
+        suspect = self._suspects[queue] = overdue.oldest_unsent(queue, messages)
+        if suspect is not None and suspect == earlier_suspect:
+            return overdue.take_unsent(queue, messages)
+        # Plain callers' messages have no rows yet, so a standing backlog of them can hide a loss.
+        if self._mailbox.next_is_plain(queue):
+            return overdue.take_oldest(queue, STARVED_LEASES * self._lease)
+        return []
