@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The lock file constrains versions; pyproject.toml says what is installed.
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+
+# $(call install,ENVIRONMENT,ARGUMENTS). uv is many times quicker, but only pip reads pip's own configuration.
+install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) || $(1)/bin/pip install --quiet $(2)
 
 # Tests start hundreds of Python processes, which must not each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -37,25 +38,25 @@ soak: .venv/.dev
 bench: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ARGS)
 
-# Needs uv.
-lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file requirements.lock
-	uv pip compile --group peers --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile --group peers --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file benchmarks/peers.lock
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock uv
 
-.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) .
+.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/uv
+	$(call install,.venv,--constraint requirements.lock --editable .)
 	touch $@
 
-.venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) '.[dev]'
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(call install,.venv,--constraint requirements.lock --editable '.[dev]')
 	touch $@ .venv/.runtime
 
-.venv-peers/.installed: benchmarks/peers.lock
+.venv-peers/.installed: benchmarks/peers.lock | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --requirement benchmarks/peers.lock
+	$(call install,.venv-peers,--requirement benchmarks/peers.lock)
 	touch $@

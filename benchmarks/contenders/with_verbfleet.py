@@ -1,6 +1,7 @@
 """verbfleet with no broker and every default: sandbox, proof and signed receipt."""
 
 import copy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,16 @@ from verbfleet import Client
 from verbfleet.compiler.bundled import bundled_recipes
 
 
-def triage_request(events: Any, owners: Any, bias: float) -> dict[str, Any]:
+@cache
+def triage_recipe(bias: float) -> Any:
     recipe = copy.deepcopy(bundled_recipes()["tabular-anomaly-triage"]["recipe"])
     recipe["steps"][7]["params"]["bias"] = bias
-    return {"recipe": recipe, "inputs": {"ingest_events.raw_csv": events, "ingest_owners.raw_csv": owners}}
+    return recipe
+
+
+def triage_request(events: Any, owners: Any, bias: float) -> dict[str, Any]:
+    inputs = {"ingest_events.raw_csv": events, "ingest_owners.raw_csv": owners}
+    return {"recipe": triage_recipe(bias), "inputs": inputs}
 
 
 def start(folder: Path) -> Triage:
