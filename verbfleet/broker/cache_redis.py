@@ -1,4 +1,4 @@
-"""The cache's index in Redis, shared by a fleet. Each call is one round trip, and every key expires."""
+"""The cache's index in Redis, shared by a fleet. Every key expires."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +13,8 @@ AGES = f"{PREFIX}ages"
 SIZES = f"{PREFIX}sizes"
 """A hash of each entry's size, with their sum under the empty name."""
 LOCK = "verbfleet:cache-lock:"
+PUT_AT_ONCE = 50
+"""A script holds up the whole server, and for a wide file would outlast the embedded broker's timeout."""
 
 _FORGET = f"""
 local ages, sizes = KEYS[1], KEYS[2]
@@ -83,11 +85,12 @@ class RedisIndex:
             return list(self._line.call("MGET", *(ENTRY + key for key in keys)))
 
     def put(self, entries: Sequence[Entry]) -> list[str]:
-        fields = (field for entry in entries for field in entry)
+        dropped = []
         with faults(self.location):
-            return [
-                key.decode() for key in self._line.call("EVAL", _PUT, 2, AGES, SIZES, *self._limits, *fields)
-            ]
+            for start in range(0, len(entries), PUT_AT_ONCE):
+                fields = (field for entry in entries[start : start + PUT_AT_ONCE] for field in entry)
+                dropped += self._line.call("EVAL", _PUT, 2, AGES, SIZES, *self._limits, *fields)
+        return [key.decode() for key in dropped]
 
     def delete(self, keys: Sequence[str]) -> None:
         with faults(self.location):
