@@ -152,6 +152,8 @@ class Run:
 
     def _compute(self, step: PlanStep) -> None:
         self._hold_inputs(step)
+        if self._proving:
+            self._bench.load_module()
         started = time.perf_counter()
         self.found[step.step_id] = {**self._bench.run(step), "by": self._site.worker, "proved": False}
         self.seconds[step.step_id] = time.perf_counter() - started

@@ -93,12 +93,15 @@ class Workbench(ExitStack):
         self.outputs |= dict.fromkeys(step.outputs)
         return reply.header
 
-    def prove(self, step: PlanStep) -> list[str]:
-        """The output ports on which the emitted module disagrees."""
+    def load_module(self) -> None:
         if not self._has_module:
             module = emit_module(self._plan)
             self._ask("module", [module.library.encode(), module.wiring.encode()])
             self._has_module = True
+
+    def prove(self, step: PlanStep) -> list[str]:
+        """The output ports on which the emitted module disagrees."""
+        self.load_module()
         return list(self._about(step, "prove").header["differing"])
 
     def store(self, step: PlanStep) -> tuple[JsonObject, dict[str, bytes]]:

@@ -14,8 +14,8 @@ from verbfleet.runtime.spelling import is_spelled_with_exponent, json_texts, nee
 from verbfleet.runtime.vectors import FEW_ROWS
 
 MOST_ROWS_PER_PART = 50_000
-CELLS_PER_PART = 120_000
-"""Parts of a megabyte or two reuse the memory of the last; fresh pages for larger ones cost a third more."""
+CELLS_PER_PART = 320_000
+"""A few megabytes: Polars has a fixed cost for each part, and a reader of one page must parse a whole one."""
 
 
 def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:

@@ -18,6 +18,10 @@ LIBRARIES = ("polars", "_polars_runtime_32", "fastexcel", "tzdata")
 ENVIRONMENT = {
     "HOME": "/nonexistent",
     "LC_ALL": "C.UTF-8",
+    # Freed memory is kept for the next step, because the kernel is slow to hand out fresh pages.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:2000",
     "POLARS_OOC_MEMORY_BUDGET_FRACTION": "1000",  # Never spill to disk: no folder is writable.
     "PYTHONTZPATH": "",  # Time zones come from tzdata, whose version a receipt names.
 }

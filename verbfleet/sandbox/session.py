@@ -1,7 +1,9 @@
 """The child's side of a run: it holds the values, and does to them what the worker asks."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, BinaryIO
 
@@ -24,6 +26,8 @@ Json = dict[str, Any]
 Payloads = Sequence[bytes]
 
 MAX_METRICS_BYTES = 4096
+ROWS_PROVED_MEANWHILE = range(100_000, 2_000_000)
+"""Fewer are not worth a thread, and more are not worth twice the memory."""
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
@@ -39,6 +43,7 @@ class Session:
         self._outputs: dict[str, Outputs] = {}
         self._stored: dict[str, codec.Stored] = {}
         self._selections: dict[int, Selection] = {}
+        self._proofs: dict[str, Future[Outputs]] = {}
         self._emitted: dict[str, Any] = {}
 
     def answer(self, request: Frame) -> Frame:
@@ -126,7 +131,11 @@ class Session:
     ) -> Frame:
         inputs = {port: self._value(name) for port, name in wired.items()}
         inputs |= {port: self._entries.get(name) for port, name in entries.items()}
-        with collecting_notes() as notes, collecting_selections() as self._selections:
+        with (
+            self._proving_meanwhile(step_id, list(inputs.values()) if "source" not in node else []),
+            collecting_notes() as notes,
+            collecting_selections() as self._selections,
+        ):
             if "source" in node:
                 outputs = adopted_node(node["source"], node["function"], node["inputs"], port_types)(
                     inputs, params
@@ -145,7 +154,8 @@ class Session:
     def do_prove(self, _: Payloads, step_id: str, port_types: Json) -> Frame:
         """Run the emitted module's version of a step on the same inputs, and name the outputs that differ."""
         try:
-            theirs = self._emitted["STEPS"][step_id](self._entries, self._outputs)
+            early = self._proofs.pop(step_id, None)
+            theirs = early.result() if early else self._emitted_step(step_id)
         except self._emitted["StepFailure"]:
             return Frame({"differing": list(port_types)})
         ours = self._outputs[step_id]
@@ -171,6 +181,21 @@ class Session:
             if port_type == "records":
                 columns[name] = list(value.columns)
         return Frame({"columns": columns})
+
+    def _emitted_step(self, step_id: str) -> Outputs:
+        outputs: Outputs = self._emitted["STEPS"][step_id](self._entries, self._outputs)
+        return outputs
+
+    @contextmanager
+    def _proving_meanwhile(self, step_id: str, inputs: list[Any]) -> Iterator[None]:
+        """Most of a step runs on one core, so the emitted module's version can take another."""
+        rows = max(map(_rough_rows, inputs), default=0)
+        if self._emitted and rows in ROWS_PROVED_MEANWHILE and pl.thread_pool_size() > 1:
+            with ThreadPoolExecutor(1) as pool:
+                self._proofs[step_id] = pool.submit(self._emitted_step, step_id)
+                yield
+        else:
+            yield
 
     def _value(self, name: str) -> Any:
         step_id, _, port = name.partition(".")
@@ -198,6 +223,10 @@ def _require_type(value: Any, port_type: str) -> None:
         from_json(value, port_type)
     elif not isinstance(value, Records if port_type == "records" else pl.Series):
         raise TypeError(f"the node gave a {type(value).__name__} for a {port_type} port")
+
+
+def _rough_rows(value: Any) -> int:
+    return value.height if isinstance(value, Records) else len(value) // 32 if isinstance(value, str) else 0
 
 
 def _shape(value: Any, port_type: str) -> Json:

@@ -9,8 +9,8 @@ from verbfleet.sandbox.child import Child, Limits, Pulse, Service
 from verbfleet.sandbox.confine import CONFINED
 from verbfleet.sandbox.wire import Frame
 
-RETIRE_ABOVE_BYTES = 512 << 20
-"""A child that grew past this is replaced, since its allocator keeps what it was given."""
+RETIRE_ABOVE_SHARE = 0.25
+"""A child that grew past this share of its memory limit is replaced, since its allocator keeps what it was given."""
 
 
 class Sandbox:
@@ -54,7 +54,8 @@ class Sandbox:
             ready = True
             yield child
         finally:
-            if ready and child.reusable and child.peak_bytes < RETIRE_ABOVE_BYTES:
+            modest = child.peak_bytes < self._limits.memory_bytes * RETIRE_ABOVE_SHARE
+            if ready and child.reusable and modest:
                 self._put_back(child)
             else:
                 child.close()

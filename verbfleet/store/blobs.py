@@ -168,7 +168,10 @@ def _path(scope: str, pin: str) -> str:
 
 
 def _compressor(size: int) -> zstandard.ZstdCompressor:
-    return zstandard.ZstdCompressor(level=1, threads=2 if size > 4 * CHUNK_BYTES else 0)
+    # A table that fits the processor's cache is quicker, and on rows of JSON tighter too.
+    threads = 2 if size > 16 * CHUNK_BYTES else 0
+    tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=10, min_match=7, threads=threads)
+    return zstandard.ZstdCompressor(compression_params=tuned)
 
 
 def _chunks(stream: BinaryIO, max_bytes: int) -> Iterator[bytes]:
