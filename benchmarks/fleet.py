@@ -1,5 +1,6 @@
 """Throughput through a real Redis and PostgreSQL."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from tests.support.servers import Postgres
 from verbfleet import Client
 
 BURST, ROUNDS, IN_TURN = 1000, 3, 300
-COLD_JOBS, COLD_ROWS = 24, 100_000
+COLD_JOBS, COLD_ROWS = 12, 100_000
 
 
 class DurablePostgres(Postgres):
@@ -133,25 +134,32 @@ def _cold_costs(client: Client, data: Path, parts: dict[str, int]) -> list[str]:
     ]
 
 
-def cold_rate(postgres: Postgres, data: Path, workers: int) -> float:
-    with fleet_on(postgres, data / f"cold-{workers}", sandbox_threads=1) as (fleet, client):
-        fleet.start_workers(workers)
-        owners = client.upload(write_owners(data))
-        files = (client.upload(write_events(data, COLD_ROWS, seed)) for seed in range(COLD_JOBS + 4))
-        requests = [triage_request(events, owners, BIAS) for events in files]
-        for batch in (requests[:4], requests[4:]):  # The first warms the workers.
+def cold_jobs(report: Report, postgres: Postgres, data: Path) -> None:
+    """One queue has one worker and the other both, so that their rounds can alternate."""
+    with fleet_on(postgres, data / "cold", sandbox_threads=1) as (fleet, client):
+        fleet.start_worker(queues=["one", "two"])
+        fleet.start_worker(queues=["two"])
+        owners, seeds = client.upload(write_owners(data)), itertools.count()
+
+        def rate(queue: str) -> float:
+            files = [client.upload(write_events(data, COLD_ROWS, next(seeds))) for _ in range(COLD_JOBS)]
+            requests = [
+                {**triage_request(events, owners, BIAS), "meta": {"queue": queue}} for events in files
+            ]
             started = time.perf_counter()
-            for job in [client.submit("run-recipe", request) for request in batch]:
+            for job in [client.submit("run-recipe", request) for request in requests]:
                 finished(client, job)
-        return COLD_JOBS / (time.perf_counter() - started)
+            return COLD_JOBS / (time.perf_counter() - started)
+
+        rate("two")  # Warms both.
+        rounds = [(rate("one"), rate("two")) for _ in range(ROUNDS)]
+    one, two = map(statistics.median, zip(*rounds, strict=True))
+    headers = ["One-thread workers", f"Cold jobs of {COLD_ROWS:,} rows a second"]
+    report.table(headers, [["1", f"{one:.2f}"], ["2", f"{two:.2f}"]])
+    report.at_least("Cold throughput of two workers over one", two / one, 1.6)
 
 
 def through_a_fleet(report: Report, data: Path) -> None:
     with DurablePostgres() as postgres:
         cached_jobs(report, postgres, data)
-        one, two = (cold_rate(postgres, data, workers) for workers in (1, 2))
-    report.table(
-        ["One-thread workers", f"Cold jobs of {COLD_ROWS:,} rows a second"],
-        [["1", f"{one:.2f}"], ["2", f"{two:.2f}"]],
-    )
-    report.at_least("Cold throughput of two workers over one", two / one, 1.6)
+        cold_jobs(report, postgres, data)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +15,8 @@ from verbfleet.broker.cache_index import Unreachable
 from verbfleet.errors import Misconfigured, Unavailable
 
 TIMEOUT_SECONDS = 2
+
+Command = tuple[str | bytes | int, ...]
 
 
 def connect(url: str) -> redis.Redis:
@@ -33,7 +35,7 @@ def connect(url: str) -> redis.Redis:
 
 
 class Line:
-    """Single commands over connections that are kept at hand, at half the cost of the client's layers."""
+    """Commands over connections that are kept at hand, at half the cost of the client's layers."""
 
     def __init__(self, client: redis.Redis) -> None:
         self._pool: Any = client.connection_pool
@@ -41,6 +43,10 @@ class Line:
         """By process, since a forked child must not use its parent's."""
 
     def call(self, *command: str | bytes | int) -> Any:
+        return self.call_all([command])[0]
+
+    def call_all(self, commands: Sequence[Command]) -> list[Any]:
+        """In one round trip. They are sent again if the connection turns out to be closed."""
         idle = self._idle[os.getpid()]
         try:
             connection = idle.pop()
@@ -48,16 +54,20 @@ class Line:
             connection = self._pool.connection_class(**self._pool.connection_kwargs)
         try:
             with suppress(redis.ConnectionError):  # A restart may have closed it since its last use.
-                return _exchange(connection, command)
-            return _exchange(connection, command)
+                return _exchange(connection, commands)
+            return _exchange(connection, commands)
         finally:
             idle.append(connection)
 
+    def close(self) -> None:
+        for connection in self._idle.pop(os.getpid(), ()):
+            connection.disconnect()
 
-def _exchange(connection: Any, command: tuple[str | bytes | int, ...]) -> Any:
+
+def _exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
     try:
-        connection.send_command(*command)
-        return connection.read_response()
+        connection.send_packed_command([b"".join(connection.pack_commands(commands))])
+        return [connection.read_response() for _ in commands]
     except BaseException:
         connection.disconnect()  # Or a late reply would be taken for the next command's.
         raise

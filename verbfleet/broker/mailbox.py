@@ -4,13 +4,11 @@ import json
 import threading
 import uuid
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from redis.client import Pipeline
-
-from verbfleet.broker.connection import address, connect, faults
+from verbfleet.broker.connection import Command, Line, address, connect, faults
 from verbfleet.errors import Unavailable
 from verbfleet.store.moves import Ticket
 
@@ -19,15 +17,17 @@ ACCEPTED_HEADER = "verbfleet_accepted"
 """Marks a message whose job has a row already, and which therefore carries no request."""
 FLEET_ID_KEY = "verbfleet:fleet-id"
 SETTLED_CHANNEL = "verbfleet:settled"
+COMMANDS_AT_ONCE = 200
 
 _NO_ARGUMENTS = b64encode(b"[[], {}, {}]").decode()
 
 
 class Mailbox:
-    """Each call is one round trip, and raises `Unavailable` within seconds if Redis does not answer."""
+    """Each call raises `Unavailable` within seconds if Redis does not answer."""
 
     def __init__(self, url: str, result_ttl_seconds: int) -> None:
         self._redis = connect(url)
+        self._line = Line(self._redis)
         self._result_ttl = result_ttl_seconds
         self.location = address(url)
 
@@ -40,17 +40,16 @@ class Mailbox:
         settled: Sequence[str] = (),
     ) -> None:
         """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids."""
-        with self._pipeline() as pipeline:
-            for ticket in back:
-                pipeline.lpush(ticket.queue, _message(ticket))
-            for ticket in reversed(front):
-                pipeline.rpush(ticket.queue, _message(ticket))
-            if settled:
-                pipeline.publish(SETTLED_CHANNEL, " ".join(settled))
-            for task_id, result in (results or {}).items():
-                key, entry = f"celery-task-meta-{task_id}", _success(task_id, result)
-                pipeline.set(key, entry, ex=self._result_ttl, nx=True)
-                pipeline.publish(key, entry)
+        commands: list[Command] = [("LPUSH", ticket.queue, _message(ticket)) for ticket in back]
+        commands += [("RPUSH", ticket.queue, _message(ticket)) for ticket in reversed(front)]
+        if settled:
+            commands.append(("PUBLISH", SETTLED_CHANNEL, " ".join(settled)))
+        for task_id, result in (results or {}).items():
+            key, entry = f"celery-task-meta-{task_id}", _success(task_id, result)
+            commands += [("SET", key, entry, "EX", self._result_ttl, "NX"), ("PUBLISH", key, entry)]
+        with faults(self.location):
+            for start in range(0, len(commands), COMMANDS_AT_ONCE):
+                self._line.call_all(commands[start : start + COMMANDS_AT_ONCE])
 
     def length(self, queue: str) -> int:
         with faults(self.location):
@@ -86,12 +85,7 @@ class Mailbox:
 
     def close(self) -> None:
         self._redis.connection_pool.disconnect(inuse_connections=False)
-
-    @contextmanager
-    def _pipeline(self) -> Iterator[Pipeline]:
-        with faults(self.location), self._redis.pipeline(transaction=False) as pipeline:
-            yield pipeline
-            pipeline.execute()
+        self._line.close()
 
 
 def _message(ticket: Ticket) -> str:

@@ -10,7 +10,7 @@ from verbfleet.sandbox.confine import CONFINED
 from verbfleet.sandbox.wire import Frame
 
 RETIRE_ABOVE_SHARE = 0.25
-"""A child that grew past this share of its memory limit is replaced, since its allocator keeps what it was given."""
+"""A child that grew past this share of its memory limit is replaced: its allocator may keep it all."""
 
 
 class Sandbox:

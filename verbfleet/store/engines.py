@@ -27,6 +27,11 @@ _LIBPQ_DEFAULTS = {
     "keepalives_interval": "2",
     "tcp_user_timeout": "15000",
 }
+# Requests and results are long enough to be compressed, and PostgreSQL's default method is slow.
+_PREFER_LZ4 = (
+    "SELECT set_config(name, 'lz4', false) FROM pg_settings "
+    "WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+)
 
 
 def database_url(settings: Settings) -> URL:
@@ -100,5 +105,6 @@ def _postgresql(url: URL, settings: Settings) -> Engine:
         connection.execute(
             f"SET idle_in_transaction_session_timeout = {idle_ms}; SET lock_timeout = '{LOCK_WAIT_SECONDS}s'"
         )
+        connection.execute(_PREFER_LZ4)
 
     return engine

@@ -41,6 +41,8 @@ class Claim:
     request: str
     memory: str | None
     answer: str | None
+    catalog_seq: int
+    """The scope's latest change to its catalog, or 0."""
 
 
 @dataclass(frozen=True)

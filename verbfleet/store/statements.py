@@ -14,6 +14,7 @@ from sqlalchemy import (
     exists,
     func,
     insert,
+    literal_column,
     or_,
     select,
     update,
@@ -23,6 +24,7 @@ from verbfleet.store.database import NOW
 from verbfleet.store.jobs import HEAD, IS_OPEN
 from verbfleet.store.moves import Claim, Hold
 from verbfleet.store.nouns import FRESH_SECONDS
+from verbfleet.store.tables.catalog import catalog_changes
 from verbfleet.store.tables.jobs import jobs
 from verbfleet.store.tables.nouns import nouns
 from verbfleet.store.tables.receipts import receipts
@@ -63,6 +65,12 @@ _NEWER_WORKER = exists().where(
     workers.c.alive_until > NOW,
     workers.c.queues.contains(" " + jobs.c.queue + " "),
 )
+_CATALOG_SEQ = (
+    select(func.coalesce(func.max(catalog_changes.c.seq), 0))
+    # Spelled out, because SQLAlchemy drops tables' names from a RETURNING clause on SQLite.
+    .where(catalog_changes.c.scope == literal_column("jobs.scope"))
+    .scalar_subquery()
+)
 CLAIM = (
     update(jobs)
     .where(_THIS, jobs.c.state == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
@@ -73,7 +81,7 @@ CLAIM = (
         due_at=_DUE,
         progress=None,
     )
-    .returning(*HOLD, *(jobs.c[name] for name in Claim.__match_args__[1:]))
+    .returning(*HOLD, *(jobs.c[name] for name in Claim.__match_args__[1:-1]), _CATALOG_SEQ)
 )
 
 

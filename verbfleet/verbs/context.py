@@ -33,6 +33,8 @@ class Context:
     report: Callable[[Progress], None]
     children: Callable[..., Iterator[Job]]
     """This job's children in the order they were spawned, less the first `skip`."""
+    catalog_seq: int
+    """The scope's latest change to its catalog when the job was claimed."""
     memory: JsonObject = field(default_factory=dict)
     """What the verb saved when it last waited. Empty the first time."""
     answer: Answer | None = None
@@ -43,7 +45,7 @@ class Context:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.tools.catalog(self.scope)
+        return self.tools.catalog(self.scope, self.catalog_seq)
 
     @property
     def site(self) -> Site:

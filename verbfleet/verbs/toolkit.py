@@ -52,10 +52,10 @@ class Toolkit:
     def sandbox_level(self) -> str:
         return self.verification.sandbox_level
 
-    def catalog(self, scope: str) -> Catalog:
-        """One indexed query, for the changes since this process last looked. Mostly there are none."""
+    def catalog(self, scope: str, latest: int | None = None) -> Catalog:
+        """Reads the changes since this process last looked, unless it has seen the `latest` already."""
         seen, catalog = self._catalogs.get(scope) or (0, builtin_catalog())
-        if changes := Adoptions(self.database).history(scope, after=seen):
+        if seen != latest and (changes := Adoptions(self.database).history(scope, after=seen)):
             catalog = catalog.including(change.contract for change in changes)
             self._catalogs[scope] = changes[-1].seq, catalog
         return catalog

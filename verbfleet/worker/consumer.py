@@ -18,6 +18,10 @@ class HardyConsumer(GuardedConsumer):
         super().register_with_event_loop(hub)
         # Celery often misses a slot's death until its own check, which comes every five seconds.
         hub.call_repeatedly(0.25, self.pool.maintain_pool)
+        hub.call_repeatedly(0.1, self._flush_events)
+
+    def on_send_event_buffered(self) -> None:
+        """Events wait for that timer. Sent one by one, they were two fifths of this process's work."""
 
     def on_connection_error_after_connected(self, exc: Exception) -> None:
         """Celery 5.7 goes on using a dead channel for the messages of running jobs, and dies of it.
