@@ -26,8 +26,7 @@ Json = dict[str, Any]
 Payloads = Sequence[bytes]
 
 MAX_METRICS_BYTES = 4096
-ROWS_PROVED_MEANWHILE = range(100_000, 2_000_000)
-"""Fewer are not worth a thread, and more are not worth twice the memory."""
+TEXT_PIECE = 1 << 18
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
@@ -93,7 +92,7 @@ class Session:
         hasher = hashlib.sha256(b"{")
         for index, (name, port_type) in enumerate(sorted(port_types.items())):
             hasher.update(f'{"," if index else ""}"{name}":'.encode())
-            for piece in joined_parts(part for _, part in render_parts(self._entries[name], port_type)):
+            for piece in _canonical_pieces(self._entries[name], port_type):
                 hasher.update(piece)
         hasher.update(b"}")
         return Frame({"sha256": hasher.hexdigest()})
@@ -189,8 +188,7 @@ class Session:
     @contextmanager
     def _proving_meanwhile(self, step_id: str, inputs: list[Any]) -> Iterator[None]:
         """Most of a step runs on one core, so the emitted module's version can take another."""
-        rows = max(map(_rough_rows, inputs), default=0)
-        if self._emitted and rows in ROWS_PROVED_MEANWHILE and pl.thread_pool_size() > 1:
+        if self._emitted and any(map(_is_worth_a_thread, inputs)) and pl.thread_pool_size() > 1:
             with ThreadPoolExecutor(1) as pool:
                 self._proofs[step_id] = pool.submit(self._emitted_step, step_id)
                 yield
@@ -225,8 +223,21 @@ def _require_type(value: Any, port_type: str) -> None:
         raise TypeError(f"the node gave a {type(value).__name__} for a {port_type} port")
 
 
-def _rough_rows(value: Any) -> int:
-    return value.height if isinstance(value, Records) else len(value) // 32 if isinstance(value, str) else 0
+def _canonical_pieces(value: Any, port_type: str) -> Iterator[bytes]:
+    if not isinstance(value, str):
+        yield from joined_parts(part for _, part in render_parts(value, port_type))
+        return
+    yield b'"'
+    for start in range(0, len(value), TEXT_PIECE):
+        yield json_text(value[start : start + TEXT_PIECE])[1:-1].encode()
+    yield b'"'
+
+
+def _is_worth_a_thread(value: Any) -> bool:
+    """Not a small value; nor a very long text, since reading one takes several times its size in memory."""
+    if isinstance(value, str):
+        return 2 << 20 <= len(value) <= 64 << 20
+    return isinstance(value, Records) and value.height >= 100_000
 
 
 def _shape(value: Any, port_type: str) -> Json:
