@@ -55,7 +55,7 @@ class Lab:
         self.requests.append(request.header["op"])
         if request.header["op"] == "render":
             self.rendered += request.header["port_types"]
-        sys.setprofile(self._count)
+        sys.setprofile(self._count if request.header["op"] in ("run", "prove") else None)
         try:
             reply = self._session.answer(Frame(json.loads(json.dumps(request.header)), request.payloads))
         finally:
