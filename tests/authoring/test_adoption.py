@@ -78,6 +78,32 @@ def test_a_job_keeps_the_version_that_it_compiled_with(team, monkeypatch):
     assert slugs(run(team)) == ["hello", "a-b"]
 
 
+def batch_disturbed_by(change, team, monkeypatch):
+    """Three cases, with the change made while the first runs."""
+    sandbox = team.fleet.toolkit.sandbox
+    start = sandbox.fresh_child
+    monkeypatch.setattr(sandbox, "fresh_child", lambda *args: change() and start(*args))
+    batch = team.send("run-batch", recipe=slug_recipe(), cases=[{"raw_csv": TITLES}] * 3, use_cache=False)
+    return [team.owner.job(case["job_id"]) for case in batch.result["cases"]]
+
+
+def test_every_case_of_a_batch_keeps_the_version_that_the_batch_compiled_with(team, monkeypatch):
+    team.adopt(slug_node())
+    newer = team.review(SECOND_VERSION, decision="accept").result_pin
+    cases = batch_disturbed_by(lambda: team.owner.adopt(newer), team, monkeypatch)
+    assert [slugs(case) for case in cases] == [["hello-world", "a-b"]] * 3
+    assert slugs(run(team)) == ["hello", "a-b"]
+
+
+def test_quarantine_stops_the_rest_of_a_batch(team, monkeypatch):
+    team.adopt(slug_node())
+    cases = batch_disturbed_by(lambda: team.owner.quarantine("text.slugify"), team, monkeypatch)
+    assert sorted(case.error.code if case.error else "" for case in cases) == [
+        "",
+        *["node_governance_failed"] * 2,
+    ]
+
+
 def test_a_later_built_in_node_displaces_no_adopted_one_and_keeps_its_id_elsewhere(team, monkeypatch):
     team.adopt(slug_node())
     late = Team(team.fleet, team.scope + "-late")

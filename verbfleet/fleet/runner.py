@@ -109,6 +109,7 @@ class Runner:
             report=attempt.report,
             children=partial(self._store.jobs.children, hold.job_id),
             catalog_seq=claim.catalog_seq,
+            kept_catalog_seq=claim.kept_catalog_seq,
             memory=json.loads(claim.memory) if claim.memory else {},
             answer=Answer(**json.loads(claim.answer)) if claim.answer else None,
         )

@@ -1,7 +1,7 @@
 """Each scope's history of adopted and quarantined nodes."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import bindparam, select
 
@@ -34,6 +34,17 @@ class Adoptions:
             Change(row.seq, row.review_pin, row.created_at, Contract.from_json(json.loads(row.contract)))
             for row in self._database.run(_AFTER, {"in_scope": scope, "seen": after})
         ]
+
+    def as_of(self, scope: str, seq: int) -> list[Contract]:
+        """The adopted nodes after that change. A later adoption does not count; a later quarantine does."""
+        nodes: dict[str, Contract] = {}
+        for change in self.history(scope):
+            node_id = change.contract.node_id
+            if change.seq <= seq:
+                nodes[node_id] = change.contract
+            elif change.contract.quarantined and node_id in nodes:
+                nodes[node_id] = replace(nodes[node_id], quarantined=True)
+        return list(nodes.values())
 
     def append(self, scope: str, seq: int, contract: Contract, review_pin: str, actor: str | None) -> bool:
         """False if another change took that place first."""

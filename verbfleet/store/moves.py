@@ -41,6 +41,7 @@ class Claim:
     request: str
     memory: str | None
     answer: str | None
+    kept_catalog_seq: int | None
     catalog_seq: int
     """The scope's latest change to its catalog, or 0."""
 

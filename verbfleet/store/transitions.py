@@ -82,8 +82,10 @@ class Transitions:
     def spawn(self, claim: Claim, pause: Pause, children: Sequence[NewJob]) -> News:
         shown = Progress(done=0, total=len(children), label="child jobs").model_dump_json()
         waiting: dict[str, Any] = {"state": "waiting", "due_in": None, "shown": shown}
-        columns = waiting if children else {"state": "queued"}
+        kept = claim.catalog_seq if claim.kept_catalog_seq is None else claim.kept_catalog_seq
+        columns = (waiting if children else {"state": "queued"}) | {"kept_catalog_seq": kept}
         inherited = {
+            "kept_catalog_seq": kept,
             "brokered": claim.brokered,
             "release": this_release(),
             "due_in": self._settings.grace_seconds,

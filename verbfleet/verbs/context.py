@@ -35,6 +35,8 @@ class Context:
     """This job's children in the order they were spawned, less the first `skip`."""
     catalog_seq: int
     """The scope's latest change to its catalog when the job was claimed."""
+    kept_catalog_seq: int | None
+    """For a parent and its children: the change as of which they all compile."""
     memory: JsonObject = field(default_factory=dict)
     """What the verb saved when it last waited. Empty the first time."""
     answer: Answer | None = None
@@ -45,7 +47,7 @@ class Context:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.tools.catalog(self.scope, self.catalog_seq)
+        return self.tools.catalog(self.scope, self.catalog_seq, self.kept_catalog_seq)
 
     @property
     def site(self) -> Site:

@@ -52,13 +52,15 @@ class Toolkit:
     def sandbox_level(self) -> str:
         return self.verification.sandbox_level
 
-    def catalog(self, scope: str, latest: int | None = None) -> Catalog:
+    def catalog(self, scope: str, latest: int | None = None, as_of: int | None = None) -> Catalog:
         """Reads the changes since this process last looked, unless it has seen the `latest` already."""
         seen, catalog = self._catalogs.get(scope) or (0, builtin_catalog())
         if seen != latest and (changes := Adoptions(self.database).history(scope, after=seen)):
-            catalog = catalog.including(change.contract for change in changes)
-            self._catalogs[scope] = changes[-1].seq, catalog
-        return catalog
+            seen, catalog = changes[-1].seq, catalog.including(change.contract for change in changes)
+            self._catalogs[scope] = seen, catalog
+        if as_of is None or as_of == seen:
+            return catalog
+        return builtin_catalog().including(Adoptions(self.database).as_of(scope, as_of))
 
     @property
     def verification(self) -> Verification:

@@ -43,6 +43,8 @@ class JobRecord(Record, table=True):
     open_children: int = 0
     spent_seconds: float = Field(default=0, sa_type=Double)
     """Running time before the job last waited."""
+    kept_catalog_seq: int | None = None
+    """For a parent and its children: the change to the catalog as of which they all compile."""
 
     created_at: float = Field(sa_type=Double)
     started_at: float | None = Field(default=None, sa_type=Double)

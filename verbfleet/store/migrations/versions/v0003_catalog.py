@@ -21,3 +21,4 @@ def upgrade() -> None:
         "node_authors",
         *(Column(name, String, primary_key=True) for name in ("scope", "code_sha256", "actor")),
     )
+    op.add_column("jobs", Column("kept_catalog_seq", Integer))
