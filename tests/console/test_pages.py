@@ -49,6 +49,17 @@ def test_the_list_filters_and_links_to_flower(person, desk):
     assert "Count the orders" in text_of(someone.get("/inbox"))
 
 
+def test_the_children_of_a_batch_are_listed_only_when_asked_for(person, desk):
+    batch = settled(desk, "run-batch", {"recipe": report_recipe(), "cases": [{"raw_csv": SALES}]})
+    child = batch.result["cases"][0]["job_id"]
+    for query, expected in {
+        "": [batch.id],
+        f"parent={batch.id}": [child],
+        "verb=run-recipe": [child],
+    }.items():
+        assert re.findall(r'id="job-([\w-]+)"', person().get(f"/?{query}").text) == expected
+
+
 def test_the_graph_marks_each_step_with_its_time_and_rows(person, desk):
     someone = person()
     run(desk)

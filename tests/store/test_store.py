@@ -233,6 +233,17 @@ def test_pages_run_newest_first_within_one_scope(store):
         store.jobs.page("default", cursor="c")
 
 
+def test_a_page_of_large_jobs_ends_early_and_its_cursor_loses_none(store, monkeypatch):
+    monkeypatch.setattr("verbfleet.store.jobs.JOBS_AT_ONCE", 2)
+    monkeypatch.setattr("verbfleet.store.jobs.PAGE_BYTES", 25_000)
+    for name in "abcde":
+        store.jobs.refuse(new(name), Findings(outcome="blocked", details={"text": "x" * 10_000}))
+    first = store.jobs.page("default")
+    second = store.jobs.page("default", cursor=first.next_cursor)
+    assert [[job.id for job in page.jobs] for page in (first, second)] == [list("edc"), list("ba")]
+    assert second.next_cursor is None
+
+
 def test_text_that_sql_cannot_hold_finds_nothing(store):
     assert store.jobs.get("a\x00") is None
     assert store.jobs.page("default", verb="\x00").jobs == []

@@ -80,12 +80,19 @@ class Desk:
         parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
+        with_children: bool = True,
     ) -> JobPage:
         if not 1 <= limit <= MAX_PAGE:
             raise Refusal(f"a page holds from 1 to {MAX_PAGE} jobs, not {limit}")
         self._fleet.dispatcher.before_reading()
         return self._store.jobs.page(
-            self.scope, state=state, verb=verb, parent_id=parent_id, limit=limit, cursor=cursor
+            self.scope,
+            state=state,
+            verb=verb,
+            parent_id=parent_id,
+            limit=limit,
+            cursor=cursor,
+            with_children=with_children,
         )
 
     def request(self, job_id: str) -> Any:

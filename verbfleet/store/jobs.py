@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Select, bindparam, func, select, update
 
 from verbfleet.errors import Refusal
 from verbfleet.schemas.job import Findings, Job, JobPage, State
@@ -17,7 +17,8 @@ from verbfleet.store.tables.jobs import jobs
 from verbfleet.store.workers import this_release
 
 JOB_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@=+-]{0,199}")
-CHILDREN_AT_ONCE = 100
+JOBS_AT_ONCE = 128
+PAGE_BYTES = 16 << 20
 IS_OPEN = jobs.c.state.in_(("queued", "running", "waiting"))
 
 _PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
@@ -86,8 +87,8 @@ class Jobs:
         """In the order they were spawned, and read a few at a time, since each may carry outputs."""
         query = select(jobs.c.seq).where(jobs.c.parent_id == job_id).order_by(jobs.c.seq).offset(skip)
         found = [row.seq for row in self._database.run(query)]
-        for start in range(0, len(found), CHILDREN_AT_ONCE):
-            yield from self._oldest_first(jobs.c.seq.in_(found[start : start + CHILDREN_AT_ONCE]))
+        for start in range(0, len(found), JOBS_AT_ONCE):
+            yield from self._oldest_first(jobs.c.seq.in_(found[start : start + JOBS_AT_ONCE]))
 
     def request(self, job_id: str) -> Any:
         """The request as it was accepted, less its `meta`."""
@@ -105,8 +106,12 @@ class Jobs:
         parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
+        with_children: bool = True,
     ) -> JobPage:
-        query = select(*WHOLE).where(jobs.c.scope == scope)
+        """Newest first. A page of large jobs ends early, once it holds `PAGE_BYTES`."""
+        query = select(*WHOLE, jobs.c.seq).where(jobs.c.scope == scope).order_by(jobs.c.seq.desc())
+        if not with_children:
+            query = query.where(jobs.c.parent_id.is_(None))
         for name, wanted in (("state", state), ("verb", verb), ("parent_id", parent_id)):
             if wanted is not None:
                 if not JOB_ID.fullmatch(wanted):
@@ -114,9 +119,14 @@ class Jobs:
                 query = query.where(jobs.c[name] == wanted)
         if cursor is not None:
             query = query.where(jobs.c.seq < self._position(scope, cursor))
-        rows = self._database.run(query.order_by(jobs.c.seq.desc()).limit(limit + 1))
-        next_cursor = rows[limit - 1].id if len(rows) > limit else None
-        return JobPage(jobs=[job_of(row) for row in rows[:limit]], next_cursor=next_cursor)
+        found: list[Job] = []
+        size = 0
+        for row in self._newest_first(query, min(limit + 1, JOBS_AT_ONCE)):
+            if len(found) == limit or size >= PAGE_BYTES:
+                return JobPage(jobs=found, next_cursor=found[-1].id)
+            found.append(job_of(row))
+            size += len(row.findings or "")
+        return JobPage(jobs=found)
 
     def count_queued(self, scope: str) -> int:
         query = select(func.count()).where(jobs.c.state == "queued", jobs.c.scope == scope)
@@ -145,6 +155,11 @@ class Jobs:
 
     def _values(self, new: NewJob) -> dict[str, Any]:
         return vars(new) | {"brokered": self._brokered, "release": this_release()}
+
+    def _newest_first(self, query: Select[Any], at_once: int) -> Iterator[Row]:
+        yield from (rows := self._database.run(query.limit(at_once)))
+        while len(rows) == at_once:
+            yield from (rows := self._database.run(query.where(jobs.c.seq < rows[-1].seq).limit(at_once)))
 
     def _oldest_first(self, *conditions: Any) -> list[Job]:
         return [

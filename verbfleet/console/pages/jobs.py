@@ -18,7 +18,12 @@ def job_list(
 ) -> Response:
     desk = visit.desk
     found = desk.jobs(
-        state=state or None, verb=verb or None, parent_id=parent or None, limit=PAGE, cursor=cursor or None
+        state=state or None,
+        verb=verb or None,
+        parent_id=parent or None,
+        limit=PAGE,
+        cursor=cursor or None,
+        with_children=bool(state or verb or parent),  # One batch would bury every other job.
     )
     steps = [step.status for job in found.jobs for step in job.steps if step.status in ("run", "reused")]
     return visit.page(
