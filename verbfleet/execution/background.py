@@ -8,28 +8,29 @@ WORTH_A_THREAD_BYTES = 1 << 18
 
 
 class Background:
-    """Runs chores in the order given. Small ones run at once, so a small job starts no thread."""
+    """Starts chores in the order given. Small ones run at once, so a small job starts no thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = 1) -> None:
         self._chores: queue.Queue[Callable[[], None] | None] = queue.Queue(maxsize=4)
-        self._thread: threading.Thread | None = None
+        self._wanted = threads
+        self._threads: list[threading.Thread] = []
         self._error: Exception | None = None
 
     def do(self, chore: Callable[[], None], size: int) -> None:
-        if self._thread is None and size >= WORTH_A_THREAD_BYTES:
-            self._thread = threading.Thread(target=self._work, name="background-writes", daemon=True)
-            self._thread.start()
-        if self._thread is None:
-            chore()
-        else:
+        if len(self._threads) < self._wanted and size >= WORTH_A_THREAD_BYTES:
+            self._threads.append(threading.Thread(target=self._work, name="background-writes", daemon=True))
+            self._threads[-1].start()
+        if self._threads:
             self._chores.put(chore)
+        else:
+            chore()
 
     def finish(self) -> None:
         """Wait for every chore, and raise what the first one to fail raised."""
-        if self._thread is not None:
+        for _ in self._threads:
             self._chores.put(None)
-            self._thread.join()
-            self._thread = None
+        while self._threads:
+            self._threads.pop().join()
         error, self._error = self._error, None
         if error is not None:
             raise error

@@ -78,9 +78,10 @@ class OutputCollector:
         self._previous, self._closing = current, data[-1:]
 
     def _spill(self, name: str) -> None:
-        def put(rows: int, data: bytes) -> None:
-            self._parts[name].append({"pin": self._put_blob(data), "rows": rows})
+        def put(part: JsonObject, data: bytes) -> None:
+            part["pin"] = self._put_blob(data)
 
         for rows, data in self._waiting[name]:
-            self._chores.do(partial(put, rows, data), len(data))
+            self._parts[name].append({"pin": None, "rows": rows})
+            self._chores.do(partial(put, self._parts[name][-1], data), len(data))
         self._waiting[name] = []

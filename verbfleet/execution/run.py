@@ -228,7 +228,7 @@ class Run:
             return dict(remembered["outputs"])
         steps = len(self.plan.steps)
         site.report(Progress(done=steps, total=steps, label="writing the outputs"))
-        outputs = terminals.gather(self._bench, self._hold, self._chores)
+        outputs = terminals.gather(self._bench, self._hold)
         if all(self._described(port) == stored for port, stored in described.items()):
             terminals.remember(self._outputs_key, outputs, each=not self.plan.has_adopted_code)
         return outputs

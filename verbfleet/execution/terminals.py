@@ -14,6 +14,8 @@ from verbfleet.execution.workbench import Workbench
 from verbfleet.schemas.canonical import JsonObject, canonical, digest
 from verbfleet.store.blobs import Blobs
 
+PARTS_STORED_AT_ONCE = 3
+
 
 @dataclass(frozen=True)
 class Terminals:
@@ -28,8 +30,15 @@ class Terminals:
         ports = (stored for by_port in remembered["outputs"]["ports"].values() for stored in by_port.values())
         return remembered["sources"] == digest(list(self.described.values())) and self._still_stored(ports)
 
-    def gather(self, bench: Workbench, hold: Callable[[PortRef], None], chores: Background) -> JsonObject:
+    def gather(self, bench: Workbench, hold: Callable[[PortRef], None]) -> JsonObject:
         """A `StoredOutputs` document. `hold` puts a port's value into the sandbox."""
+        chores = Background(threads=PARTS_STORED_AT_ONCE)
+        try:
+            return self._collect(bench, hold, chores)
+        finally:
+            chores.finish()
+
+    def _collect(self, bench: Workbench, hold: Callable[[PortRef], None], chores: Background) -> JsonObject:
         collector = OutputCollector(list(self.described), partial(self.blobs.put, self.scope), chores)
         rendered = self._rendered_before()
         inline = {

@@ -1,8 +1,6 @@
 """The canonical JSON of a port's value, in parts of bounded size."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -11,6 +9,7 @@ from verbfleet.runtime.columns import slice_rows
 from verbfleet.runtime.ports import to_json
 from verbfleet.runtime.records import JSON_CELLS, Records, json_text
 from verbfleet.runtime.spelling import is_spelled_with_exponent, json_texts, needs_json_escapes
+from verbfleet.runtime.threads import computed_ahead
 from verbfleet.runtime.vectors import FEW_ROWS
 
 MOST_ROWS_PER_PART = 50_000
@@ -44,21 +43,6 @@ def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:
         return len(items), b"[%b]" % items.str.join(",").cast(pl.Binary).item()
 
     yield from computed_ahead(render, range(0, height, step))
-
-
-def computed_ahead(compute: Callable[[int], tuple[int, bytes]], starts: range) -> Iterator[tuple[int, bytes]]:
-    """Like `map`, on as many threads as Polars may use, which spells a column on only one."""
-    threads = min(pl.thread_pool_size(), len(starts))
-    if threads == 1:
-        yield from map(compute, starts)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[tuple[int, bytes]]] = deque()
-        for start in starts:
-            pending.append(pool.submit(compute, start))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 def json_objects(rows: Records) -> pl.Series:

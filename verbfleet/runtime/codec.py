@@ -12,6 +12,7 @@ import polars as pl
 from verbfleet.runtime.ports import from_json
 from verbfleet.runtime.records import COLUMN_TYPES, Records, column_parts, json_text
 from verbfleet.runtime.selections import Selection, keep_cells
+from verbfleet.runtime.threads import per_column
 from verbfleet.runtime.vectors import FEW_ROWS
 
 INLINE_BYTES = 2048
@@ -46,10 +47,15 @@ class Storing:
             if len(data) <= INLINE_BYTES:
                 return {"type": port_type, "values": [], "inline": value}
             return {"type": port_type, "values": [self._add(data)]}
-        stored = {"type": port_type, "values": list(map(self._column, columns_of(value, port_type)))}
         if port_type == "series":
-            return {**stored, "rows": len(value)}
+            return {"type": port_type, "values": [self._column(value)], "rows": len(value)}
+        columns = columns_of(value, port_type)
+        per_column(self._column, [column for column in columns if self._is_new(column)], value.height)
+        stored = {"type": port_type, "values": list(map(self._column, columns))}
         return {**stored, "rows": value.height, "names": list(value.columns), "blurred": dict(value.blurred)}
+
+    def _is_new(self, column: pl.Series) -> bool:
+        return id(column) not in self._known and id(column) not in self._selections
 
     def _column(self, column: pl.Series) -> str:
         if id(column) not in self._known:
@@ -74,6 +80,9 @@ def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data:
     def read(digest: str) -> pl.Series:
         return pl.read_ipc_stream(data[digest]).to_series()
 
+    def column(value: str) -> pl.Series:
+        return held[value] if value in held else reduce(keep_cells, map(read, value.split()))
+
     if stored["type"] != port_type:
         raise ValueError(f"expected {port_type}, found {stored['type']}")
     if "inline" in stored:
@@ -81,7 +90,7 @@ def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data:
     if port_type not in ("records", "series"):
         text = data[stored["values"][0]].decode()
         return from_json(text if port_type in ("text", "artifact") else json.loads(text), port_type)
-    columns = [held[v] if v in held else reduce(keep_cells, map(read, v.split())) for v in stored["values"]]
+    columns = per_column(column, stored["values"], stored["rows"])
     if any(len(column) != stored["rows"] or column.dtype not in COLUMN_TYPES for column in columns):
         raise ValueError("a column has the wrong length or type")
     if port_type == "series":

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import importlib.util
+import io
 import json
 import os
 import select
@@ -16,7 +17,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 
@@ -56,6 +57,19 @@ def safe_text(said: object, limit: int) -> str:
     return str(said)[:limit].encode(errors="replace").decode()
 
 
+class _Source(io.RawIOBase):
+    """Lets a `BufferedReader` fill a large payload in place."""
+
+    def __init__(self, read_into: Callable[[memoryview], int]) -> None:
+        self._read_into = read_into
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._read_into(buffer)
+
+
 class Child:
     def __init__(self, limits: Limits, service: Service = "session", hash_seed: int | None = None) -> None:
         """Starts the process without waiting for it to be ready."""
@@ -68,7 +82,7 @@ class Child:
         self._process = _spawn(limits, service, hash_seed)
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
-        self._unread = bytearray()
+        self._reader = io.BufferedReader(_Source(self._read_into), 1 << 16)
         for pipe in (self._requests, self._replies):
             os.set_blocking(pipe, False)
             with contextlib.suppress(
@@ -120,25 +134,18 @@ class Child:
 
     def _receive(self, allowance: int) -> Frame:
         try:
-            return wire.decode(self._read, allowance)
+            return wire.decode(self._reader.read, allowance)
         except wire.Oversized:
             limit = f"{self.limits.output_bytes >> 20:,} MiB ({self.limits.output_bound})"
             raise Refusal(f"the output is larger than {limit}", code="output_limit_exceeded") from None
         except (ValueError, RecursionError):
             raise Refusal("the sandbox sent a reply that makes no sense", code="sandbox_fault") from None
 
-    def _read(self, size: int) -> bytes:
-        pieces = [bytes(self._unread[:size])]
-        del self._unread[:size]
-        missing = size - len(pieces[0])
-        while missing:
-            self._await(self._replies, select.POLLIN)
-            if not (data := os.read(self._replies, min(max(missing, 1 << 16), PIPE_BYTES))):
-                raise self._death()
-            pieces.append(data[:missing])
-            self._unread += data[missing:]
-            missing -= len(pieces[-1])
-        return b"".join(pieces)
+    def _read_into(self, buffer: memoryview) -> int:
+        self._await(self._replies, select.POLLIN)
+        if not (size := os.readv(self._replies, [buffer])):
+            raise self._death()
+        return size
 
     def _write(self, data: bytes) -> None:
         rest = memoryview(data)

@@ -18,6 +18,7 @@ from verbfleet.runtime.ports import Outputs, from_json
 from verbfleet.runtime.records import Records, json_text
 from verbfleet.runtime.selections import Selection, collecting_selections
 from verbfleet.runtime.steps import GateFailure, StepFailure, collecting_notes
+from verbfleet.runtime.threads import WORTH_A_THREAD_ROWS
 from verbfleet.sandbox import wire
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import joined_parts, parse_json
@@ -237,7 +238,7 @@ def _is_worth_a_thread(value: Any) -> bool:
     """Not a small value; nor a very long text, since reading one takes several times its size in memory."""
     if isinstance(value, str):
         return 2 << 20 <= len(value) <= 64 << 20
-    return isinstance(value, Records) and value.height >= 100_000
+    return isinstance(value, Records) and value.height >= WORTH_A_THREAD_ROWS
 
 
 def _shape(value: Any, port_type: str) -> Json:
