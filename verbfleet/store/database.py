@@ -16,6 +16,7 @@ from verbfleet.errors import Misconfigured, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store import schema
 from verbfleet.store.engines import database_url, open_engine
+from verbfleet.store.hot import HotPath
 
 Row = SqlRow[*tuple[Any, ...]]
 
@@ -46,6 +47,7 @@ class Database:
         self.url = database_url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine = open_engine(self.url, settings)
+        self._hot = HotPath(self._engine.dialect)
         self._pid = os.getpid()
         # A mere client of a fleet leaves its schema to the workers.
         self._migrates_itself = self.is_sqlite or settings.broker_url is None
@@ -54,19 +56,25 @@ class Database:
     def __str__(self) -> str:
         return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
 
-    def run(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Row]:
+    def run(
+        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
+    ) -> Sequence[Row]:
         """One statement as its own transaction. It is sent again if its connection turns out dead."""
         self._require_schema()
         with self._naming_causes():
             try:
+                if hot and not self.is_sqlite:
+                    return self._hot.run(self._own_engine(), statement, values or {})
                 return self._run(statement, values)
             except exc.DBAPIError as error:
                 if not error.connection_invalidated:
                     raise
             return self._run(statement, values)
 
-    def first(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Row | None:
-        rows = self.run(statement, values)
+    def first(
+        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
+    ) -> Row | None:
+        rows = self.run(statement, values, hot=hot)
         return rows[0] if rows else None
 
     @contextmanager

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Select, bindparam, func, select, update
+from pydantic_core import from_json
+from sqlalchemy import Select, bindparam, func, literal_column, select, update
 
 from verbfleet.errors import Refusal
 from verbfleet.schemas.job import Findings, Job, JobPage, State
@@ -19,7 +20,11 @@ from verbfleet.store.workers import this_release
 JOB_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@=+-]{0,199}")
 JOBS_AT_ONCE = 128
 PAGE_BYTES = 16 << 20
-IS_OPEN = jobs.c.state.in_(("queued", "running", "waiting"))
+OPEN_STATES = ("queued", "running", "waiting")
+IS_OPEN = jobs.c.state.in_(OPEN_STATES)
+ITS_STATE = jobs.c.state + literal_column("''")
+"""For a job that is found by its id. Statistics from an idle fleet would have PostgreSQL prefer an index of
+states, and so read a whole backlog for each claim; no index serves this expression."""
 
 _PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
 _TIMES = ("created_at", "started_at", "finished_at")
@@ -63,7 +68,7 @@ class Jobs:
 
     def accept(self, new: NewJob) -> Job | None:
         """Commit a queued job. None if its id or its idempotency key is taken."""
-        row = self._database.first(self._accept, self._values(new))
+        row = self._database.first(self._accept, self._values(new), hot=True)
         return None if row is None else job_of(row, Findings())
 
     def refuse(self, new: NewJob, findings: Findings) -> Job | None:
@@ -72,7 +77,7 @@ class Jobs:
         return None if row is None else job_of(row, findings)
 
     def get(self, job_id: str) -> Job | None:
-        row = self._database.first(_GET, {"job_id": job_id}) if JOB_ID.fullmatch(job_id) else None
+        row = self._database.first(_GET, {"job_id": job_id}, hot=True) if JOB_ID.fullmatch(job_id) else None
         return None if row is None else job_of(row)
 
     def with_key(self, scope: str, key: str) -> Job | None:
@@ -140,7 +145,7 @@ class Jobs:
 
     def add_alias(self, job_id: str, task_id: str) -> bool:
         """Have the job published under this task id too when it ends. False if it already has ended."""
-        change = update(jobs).where(jobs.c.id == job_id, IS_OPEN)
+        change = update(jobs).where(jobs.c.id == job_id, ITS_STATE.in_(OPEN_STATES))
         return bool(
             self._database.run(change.values(aliases=jobs.c.aliases + f" {task_id}").returning(jobs.c.id))
         )
@@ -174,7 +179,7 @@ class Jobs:
 def job_of(row: Row, findings: Findings | None = None) -> Job:
     """From the `WHOLE` columns, or from the `HEAD` ones and findings that are at hand."""
     columns = row._mapping
-    fields = dict(findings) if findings is not None else json.loads(columns["findings"] or "{}")
+    fields = dict(findings) if findings is not None else from_json(columns["findings"] or "{}")
     for name in _PLAIN:
         fields[name] = columns[name]
     for name in _TIMES:

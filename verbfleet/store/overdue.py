@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, select, true, update
 from verbfleet.schemas.job import FINAL_STATES, State
 from verbfleet.settings import Settings
 from verbfleet.store.database import NOW, Database, Row
-from verbfleet.store.jobs import WHOLE
+from verbfleet.store.jobs import ITS_STATE, WHOLE
 from verbfleet.store.moves import Hold, News, Ticket
 from verbfleet.store.statements import HOLD, TICKET
 from verbfleet.store.tables.jobs import jobs
@@ -65,7 +65,8 @@ class Overdue:
 
     def mark_published(self, job_ids: Sequence[str]) -> None:
         for start in range(0, len(job_ids), BATCH):
-            chosen = select(jobs.c.seq).where(jobs.c.id.in_(job_ids[start : start + BATCH]), _ENDED)
+            these = jobs.c.id.in_(job_ids[start : start + BATCH])
+            chosen = select(jobs.c.seq).where(these, ITS_STATE.in_(sorted(FINAL_STATES)))
             unlocked = jobs.c.seq.in_(chosen.with_for_update(skip_locked=True))
             self._database.run(update(jobs).where(unlocked).values(due_at=None))
 

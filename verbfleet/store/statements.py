@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 from verbfleet.store.database import NOW
-from verbfleet.store.jobs import HEAD, IS_OPEN
+from verbfleet.store.jobs import HEAD, ITS_STATE, OPEN_STATES
 from verbfleet.store.moves import Claim, Hold
 from verbfleet.store.nouns import FRESH_SECONDS
 from verbfleet.store.tables.catalog import catalog_changes
@@ -35,7 +35,7 @@ HOLD = [jobs.c.id, *(jobs.c[name] for name in Hold._fields[1:])]
 
 _THIS = jobs.c.id == bindparam("job_id")
 _DUE = NOW + bindparam("due_in", type_=Double)
-_HELD = update(jobs).where(_THIS, jobs.c.state == bindparam("was"), jobs.c.attempt == bindparam("fence"))
+_HELD = update(jobs).where(_THIS, ITS_STATE == bindparam("was"), jobs.c.attempt == bindparam("fence"))
 _ENDED: dict[str, Any] = {
     "finished_at": NOW,
     "due_at": case((jobs.c.brokered, _DUE)),
@@ -45,14 +45,16 @@ _ENDED: dict[str, Any] = {
 RENEW = _HELD.values(due_at=_DUE).returning(jobs.c.id)
 MOVE = _HELD.values(due_at=_DUE, progress=bindparam("shown", None)).returning(*HEAD)
 END = _HELD.values(_ENDED).returning(*HEAD)
-CANCEL = update(jobs).where(IS_OPEN).values(_ENDED).values(state="cancelled").returning(*HEAD)
+CANCEL = (
+    update(jobs).where(ITS_STATE.in_(OPEN_STATES)).values(_ENDED).values(state="cancelled").returning(*HEAD)
+)
 LOCK = select(jobs.c.id).where(_THIS).with_for_update(key_share=True)
 INSERT_CHILD = insert(jobs).values(state="queued", created_at=NOW, due_at=_DUE).inline()
 INSERT_RECEIPT = insert(receipts).values(created_at=NOW).inline()
 _LAST_CHILD = jobs.c.open_children == 1
 CHILD_ENDED = (
     update(jobs)
-    .where(_THIS, jobs.c.state == "waiting")
+    .where(_THIS, ITS_STATE == "waiting")
     .values(
         open_children=jobs.c.open_children - 1,
         state=case((_LAST_CHILD, "queued"), else_="waiting"),
@@ -70,10 +72,11 @@ _CATALOG_SEQ = (
     # Spelled out, because SQLAlchemy drops tables' names from a RETURNING clause on SQLite.
     .where(catalog_changes.c.scope == literal_column("jobs.scope"))
     .scalar_subquery()
+    .label("catalog_seq")
 )
 CLAIM = (
     update(jobs)
-    .where(_THIS, jobs.c.state == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
+    .where(_THIS, ITS_STATE == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
     .values(
         state="running",
         attempt=jobs.c.attempt + 1,

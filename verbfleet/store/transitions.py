@@ -32,7 +32,7 @@ class Transitions:
     def claim(self, job_id: str, worker: str) -> Claim | None:
         lease = self._settings.lease_seconds
         values = {"job_id": job_id, "worker": worker, "mine": this_release(), "due_in": lease}
-        row = self._database.first(sql.CLAIM, values)
+        row = self._database.first(sql.CLAIM, values, hot=True)
         return None if row is None else Claim(Hold(*row[: len(sql.HOLD)]), *row[len(sql.HOLD) :])
 
     def renew(self, hold: Hold, progress: Progress | None) -> bool:
@@ -128,7 +128,7 @@ class Transitions:
         if receipt and hold.parent_id is None and not self._database.is_sqlite:
             bound = {f"new_{name}": value for name, value in (values | receipt).items()}
             bound |= {"pins": list(nouns), "bodies": list(nouns.values())}
-            row = self._database.first(sql.end_at_once(), self._fenced(hold) | bound)
+            row = self._database.first(sql.end_at_once(), self._fenced(hold) | bound, hot=True)
         else:
             with self._database.transaction() as connection:
                 self._lock_parent(connection, hold.parent_id)

@@ -4,6 +4,7 @@ The main process only talks to the broker. It holds no thread and no database co
 a new slot whenever one dies.
 """
 
+import gc
 import logging
 import os
 import socket
@@ -85,6 +86,7 @@ class Worker:
             without_gossip=True,
             quiet=True,
         )
+        gc.freeze()  # Spares each slot from searching, and so copying, all that was loaded before its fork.
         celery.start()
         with suppress(Unavailable), self._fleet:
             self._fleet.store.workers.remove(self._info.id)
