@@ -35,7 +35,7 @@ HOLD = [jobs.c.id, *(jobs.c[name] for name in Hold._fields[1:])]
 
 _THIS = jobs.c.id == bindparam("job_id")
 _DUE = NOW + bindparam("due_in", type_=Double)
-_HELD = update(jobs).where(_THIS, ITS_STATE == bindparam("was"), jobs.c.attempt == bindparam("fence"))
+_HELD = update(jobs).where(_THIS, bindparam("was") == ITS_STATE, jobs.c.attempt == bindparam("fence"))
 _ENDED: dict[str, Any] = {
     "finished_at": NOW,
     "due_at": case((jobs.c.brokered, _DUE)),
