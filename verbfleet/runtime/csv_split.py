@@ -20,6 +20,7 @@ WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 """What Polars strips, which is a little less than Python would."""
 POLARS_FROM_CHARS = 16_000
 """Starting Polars' reader costs more than splitting shorter text here."""
+SPLIT_STRETCH_CHARS = 4_000_000
 SPLIT_BLOCK_CHARS = 200_000
 SPLIT_BATCH_ROWS = 5_000
 MAX_TABLE_CELLS_PER_CHAR = 20
@@ -83,21 +84,25 @@ def split_columns(
 ) -> list[pl.Series]:
     """The cells from `start` on, as `width` columns of text, with null for an empty cell.
 
-    Where Polars cannot be trusted with all of it, it is offered a block at a time, so that one odd line
-    slows only its own block.
+    Polars is offered a stretch at a time, since it needs copies of the text. One that it cannot be trusted
+    with is offered again in blocks, so that one odd line slows only its own block.
     """
     end = len(text)
     while end > start.offset and text[end - 1] in "\r\n":
         end -= 1
-    if columns := _split_regular_text(text[start.offset : end], delimiter, width, strip):
-        return columns
+    columns: list[pl.Series] = []
+    odd_until = 0
     spare_cells = MAX_TABLE_CELLS_PER_CHAR * len(text) + 1_000_000
     fitter = _RowFitter(width, strip, keep_empty_rows, spare_cells, start)
     while (start := fitter.place).offset < end or not columns:
-        stop = text.find("\n", start.offset + SPLIT_BLOCK_CHARS, end) + 1 or end
+        size = SPLIT_BLOCK_CHARS if start.offset < odd_until else SPLIT_STRETCH_CHARS
+        stop = text.find("\n", start.offset + size, end) + 1 or end
         block = text[start.offset : stop]
         if part := _split_regular_text(block.removesuffix("\n"), delimiter, width, strip):
             fitter.place = TextPlace(stop, start.line + block.count("\n"))
+        elif size == SPLIT_STRETCH_CHARS and block:
+            odd_until = stop
+            continue
         else:
             part = text_columns(fitter.fit(scan_rows(text, delimiter, start, strip=strip), stop), width)
         columns = list(map(pl.Series.append, columns, part)) if columns else part
