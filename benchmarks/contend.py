@@ -1,14 +1,14 @@
-"""Times one tool in this process, and prints what it measured as JSON."""
+"""Times one tool in this process: a round for each file named on standard input, answered in JSON."""
 
 import importlib
 import json
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks.contenders import Triage
 from benchmarks.data import BIAS, CHANGED_BIAS, write_events, write_owners
 
 CASES = {"cold": BIAS, "again": BIAS, "changed": CHANGED_BIAS}
@@ -18,27 +18,32 @@ def stored_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def measure(name: str, data: Path, rows: int, rounds: int) -> dict[str, Any]:
-    """Each round has data that the tool has never seen, so it starts cold without anything being cleared."""
-    owners = write_owners(data)
-    seconds: dict[str, list[float]] = {case: [] for case in CASES}
-    reports, stored = [], None
+def one_round(triage: Triage, events: Path, owners: Path, rest_seconds: float) -> dict[str, Any]:
+    found: dict[str, Any] = {"reports": []}
+    for case, bias in CASES.items():
+        started = time.perf_counter()
+        found["reports"].append(triage(events, owners, bias))
+        found[case] = time.perf_counter() - started
+        time.sleep(rest_seconds)
+    return found
+
+
+def main(name: str, data: Path) -> None:
+    answers, sys.stdout = sys.stdout, sys.stderr
+    contender = importlib.import_module(f"benchmarks.contenders.with_{name}")
+    owners, rest = write_owners(data), getattr(contender, "REST_SECONDS", 0)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        triage = importlib.import_module(f"benchmarks.contenders.with_{name}").start(Path(folder))
+        triage = contender.start(Path(folder))
         for seed in range(1000, 1003):
-            for bias in CASES.values():
-                triage(write_events(data, 500, seed), owners, bias)
-        before = stored_bytes(Path(folder))
-        for seed in range(rounds):
-            events = write_events(data, rows, seed)
-            for case, bias in CASES.items():
-                started = time.perf_counter()
-                reports.append(triage(events, owners, bias))
-                seconds[case].append(time.perf_counter() - started)
-            stored = stored_bytes(Path(folder)) - before if stored is None else stored
-    medians = {case: statistics.median(times) for case, times in seconds.items()}
-    return {**medians, "stored": stored, "reports": reports}
+            one_round(triage, write_events(data, 500, seed), owners, rest)
+        print("{}", file=answers, flush=True)
+        for line in sys.stdin:
+            before = stored_bytes(Path(folder))
+            found = one_round(triage, Path(line.strip()), owners, rest)
+            print(
+                json.dumps({**found, "stored": stored_bytes(Path(folder)) - before}), file=answers, flush=True
+            )
 
 
 if __name__ == "__main__":
-    print("\n" + json.dumps(measure(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))))
+    main(sys.argv[1], Path(sys.argv[2]))

@@ -1,11 +1,12 @@
 """Throughput through a real Redis and PostgreSQL."""
 
 import itertools
+import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from tests.support.fleet import RealFleet
 from tests.support.servers import Postgres
 from verbfleet import Client
 
-BURST, ROUNDS, IN_TURN = 1000, 3, 300
+BURST, ROUNDS, IN_TURN = 1000, 7, 300
 COLD_JOBS, COLD_ROWS = 12, 100_000
 
 
@@ -134,32 +135,59 @@ def _cold_costs(client: Client, data: Path, parts: dict[str, int]) -> list[str]:
     ]
 
 
-def cold_jobs(report: Report, postgres: Postgres, data: Path) -> None:
-    """One queue has one worker and the other both, so that their rounds can alternate."""
-    with fleet_on(postgres, data / "cold", sandbox_threads=1) as (fleet, client):
-        fleet.start_worker(queues=["one", "two"])
-        fleet.start_worker(queues=["two"])
+@contextmanager
+def starting_on(cores: Iterable[int]) -> Iterator[None]:
+    """Processes that start meanwhile stay on these cores."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def cold_jobs(postgres: Postgres, data: Path, *, pinned: bool) -> list[float]:
+    """Jobs a second on one worker and on two, and the cores that the one used.
+
+    One queue has one worker and the other both, so that their rounds can alternate.
+    """
+    cores = sorted(os.sched_getaffinity(0))
+    with fleet_on(postgres, data / f"cold-{pinned}", sandbox_threads=1) as (fleet, client):
+        with starting_on(cores[:1] if pinned else cores):
+            first = fleet.start_worker(queues=["one", "two"]).process.pid
+        with starting_on(cores[-1:] if pinned else cores):
+            fleet.start_worker(queues=["two"])
         owners, seeds = client.upload(write_owners(data)), itertools.count()
 
-        def rate(queue: str) -> float:
+        def measure(queue: str) -> tuple[float, float]:
             files = [client.upload(write_events(data, COLD_ROWS, next(seeds))) for _ in range(COLD_JOBS)]
             requests = [
                 {**triage_request(events, owners, BIAS), "meta": {"queue": queue}} for events in files
             ]
-            started = time.perf_counter()
+            started, used = time.perf_counter(), cpu_seconds(first)
             for job in [client.submit("run-recipe", request) for request in requests]:
                 finished(client, job)
-            return COLD_JOBS / (time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            return COLD_JOBS / seconds, (cpu_seconds(first) - used) / seconds
 
-        rate("two")  # Warms both.
-        rounds = [(rate("one"), rate("two")) for _ in range(ROUNDS)]
-    one, two = map(statistics.median, zip(*rounds, strict=True))
-    headers = ["One-thread workers", f"Cold jobs of {COLD_ROWS:,} rows a second"]
-    report.table(headers, [["1", f"{one:.2f}"], ["2", f"{two:.2f}"]])
-    report.at_least("Cold throughput of two workers over one", two / one, 1.6)
+        measure("two")  # Warms both.
+        rounds = [(*measure("one"), measure("two")[0]) for _ in range(ROUNDS)]
+    one, busy, two = map(statistics.median, zip(*rounds, strict=True))
+    return [one, two, busy]
+
+
+def adding_a_worker(report: Report, postgres: Postgres, data: Path) -> None:
+    ways = {"held to a core each": True, "free to use any core": False}
+    found = {way: cold_jobs(postgres, data, pinned=pinned) for way, pinned in ways.items()}
+    report.table(
+        [f"Cold jobs of {COLD_ROWS:,} rows a second", "One worker", "Two workers", "Cores that one uses"],
+        ([way.capitalize(), *(f"{figure:.2f}" for figure in figures)] for way, figures in found.items()),
+    )
+    for way, (one, two, _) in found.items():
+        report.at_least(f"Two workers over one, {way}", two / one, 1.6)
 
 
 def through_a_fleet(report: Report, data: Path) -> None:
     with DurablePostgres() as postgres:
         cached_jobs(report, postgres, data)
-        cold_jobs(report, postgres, data)
+        adding_a_worker(report, postgres, data)

@@ -1,55 +1,26 @@
-"""One process each: verbfleet against its peers, and against itself on ten times the rows."""
+"""verbfleet with no broker: against its peers, and against itself on ten times the rows."""
 
-import contextlib
-import json
 import math
-import os
 import re
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from benchmarks.data import write_events
 from benchmarks.report import Report
+from benchmarks.turns import Contender, take_turns
 
 CACHING_PEERS = ("joblib", "hamilton", "dagster", "prefect")
 MILLION = 1_000_000
-PEER_SETTINGS = {
-    "HAMILTON_TELEMETRY_ENABLED": "false",
-    "DAGSTER_DISABLE_TELEMETRY": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_LOGGING_LEVEL": "ERROR",
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
-    "DO_NOT_TRACK": "1",
+ROUNDS = {
+    "verbfleet": (101, 9),
+    "pandas": (101, 9),
+    "joblib": (101, 9),
+    "hamilton": (101, 3),
+    "dagster": (9, 9),
+    "prefect": (9, 3),
 }
+"""On seven rows, and on a million."""
 _NUMBER = re.compile(r"(\d+\.?\d*(?:e-?\d+)?)")
-
-
-def contend(python: str, name: str, data: Path, rows: int, rounds: int) -> dict[str, Any]:
-    """Adds `peak`: the most resident memory that the tool's processes held together."""
-    for seed in range(rounds):
-        write_events(data, rows, seed)
-    print(f"{name}, {rows:,} rows…", file=sys.stderr, flush=True)
-    command = [python, "-m", "benchmarks.contend", name, str(data), str(rows), str(rounds)]
-    with tempfile.TemporaryFile() as output:
-        process, peak = psutil.Popen(command, stdout=output, env=os.environ | PEER_SETTINGS), 0
-        family, listed_at = [], 0.0
-        while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                if time.monotonic() > listed_at + 1:  # Listing processes is slow enough to disturb them.
-                    family, listed_at = [process, *process.children(recursive=True)], time.monotonic()
-                peak = max(peak, sum(member.memory_info().rss for member in family if member.is_running()))
-            time.sleep(0.02)
-        if process.returncode:
-            sys.exit(f"{name} failed")
-        output.seek(0)
-        lines = (line for line in output.read().splitlines() if line.startswith(b'{"cold"'))
-        return {**json.loads(next(lines)), "peak": peak}
 
 
 def require_agreement(name: str, theirs: list[str], ours: list[str]) -> None:
@@ -62,13 +33,16 @@ def require_agreement(name: str, theirs: list[str], ours: list[str]) -> None:
 
 
 def against_peers(report: Report, peers_python: str, data: Path) -> None:
-    small, large = {}, {}
-    for name in ("verbfleet", "pandas", *CACHING_PEERS):
-        python = sys.executable if name == "verbfleet" else peers_python
-        small[name] = contend(python, name, data, 7, 9 if name in ("dagster", "prefect") else 41)
-        large[name] = contend(python, name, data, MILLION, 3 if name in ("hamilton", "prefect") else 5)
-        for found in (small, large):
-            require_agreement(name, found[name]["reports"], found["verbfleet"]["reports"])
+    small: dict[str, Any] = {}
+    large: dict[str, Any] = {}
+    pythons = dict.fromkeys(ROUNDS, peers_python) | {"verbfleet": sys.executable}
+    for size, (found, rows) in enumerate([(small, 7), (large, MILLION)]):
+        # Prefect goes alone, because its server is busy even between its turns.
+        for names in ([name for name in ROUNDS if name != "prefect"], ["prefect"]):
+            contenders = [Contender(pythons[name], name, data, rows, ROUNDS[name][size]) for name in names]
+            found.update(zip(names, take_turns(contenders), strict=True))
+        for name, figures in found.items():
+            require_agreement(name, figures["reports"], found["verbfleet"]["reports"])
     headers = [
         "7 rows cold",
         "7 rows again",
@@ -103,7 +77,9 @@ def _large_figures(found: dict[str, Any]) -> list[str]:
 
 
 def at_scale(report: Report, data: Path) -> None:
-    found = {rows: contend(sys.executable, "verbfleet", data, rows, 3) for rows in (MILLION, 10 * MILLION)}
+    sizes = (MILLION, 10 * MILLION)
+    contenders = [Contender(sys.executable, "verbfleet", data, rows, 5) for rows in sizes]
+    found = dict(zip(sizes, take_turns(contenders), strict=True))
     headers = ["Rows", "Cold", "Again", "Step 8 changed", "Stored", "Peak memory"]
     report.table(headers, ([f"{rows:,}", *_large_figures(figures)] for rows, figures in found.items()))
     report.at_most("10M cold over 1M cold", found[10 * MILLION]["cold"] / found[MILLION]["cold"], 12)

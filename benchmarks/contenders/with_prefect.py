@@ -5,6 +5,9 @@ from pathlib import Path
 
 from benchmarks.contenders import Triage, steps
 
+REST_SECONDS = 2
+"""Between runs, and not timed. A server still recording the last run makes the next sleep and retry."""
+
 
 def start(folder: Path) -> Triage:
     os.environ["PREFECT_HOME"] = str(folder)  # Read when Prefect is imported.

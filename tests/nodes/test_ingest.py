@@ -101,6 +101,16 @@ def test_a_regular_file_goes_through_polars_alone(line, monkeypatch):
     assert len(rows) == frames[0].height == 3000
 
 
+@pytest.mark.parametrize("odd", ["", '7,"two\nlines"\n', "\n", "7\n", '7,3/4"\n'])
+def test_where_a_stretch_ends_changes_no_cell_and_no_note(odd, monkeypatch):
+    text = "a,b\n" + "".join(f"{n},row {n}\r\n" + (odd if n % 2500 > 2300 else "") for n in range(9000))
+    whole = read_csv(text)
+    monkeypatch.setattr("verbfleet.runtime.csv_split.SPLIT_BLOCK_CHARS", 17_000)
+    for size in (30_000, 34_001, 35_002, 70_003):
+        monkeypatch.setattr("verbfleet.runtime.csv_split.SPLIT_STRETCH_CHARS", size)
+        assert read_csv(text) == whole
+
+
 @pytest.mark.parametrize("height", [3, 5000, 40_000], ids=["small", "large", "several blocks"])
 class TestAtAnySize:
     def test_extra_cells_are_refused_with_their_line(self, height):
