@@ -21,7 +21,7 @@ ENVIRONMENT = {
     # Freed memory is kept for the next step, because the kernel is slow to hand out fresh pages.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "_RJEM_MALLOC_CONF": "dirty_decay_ms:2000",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000",
     "POLARS_OOC_MEMORY_BUDGET_FRACTION": "1000",  # Never spill to disk: no folder is writable.
     "PYTHONTZPATH": "",  # Time zones come from tzdata, whose version a receipt names.
 }
