@@ -15,12 +15,13 @@ from sqlalchemy import text
 
 from tests.support.databases import KINDS, new_database
 from tests.support.fleet import VERBFLEET, environment
-from tests.support.servers import free_port
+from tests.support.servers import Postgres, free_port
 from verbfleet.errors import Misconfigured, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store import schema
 from verbfleet.store.database import Database
 from verbfleet.store.facts import Facts
+from verbfleet.store.jobs import Jobs
 from verbfleet.store.tables import all_tables
 
 
@@ -92,6 +93,19 @@ def test_connections_that_the_server_closed_are_replaced(tmp_path):
     with database.transaction() as connection:
         connection.execute(text("DELETE FROM facts"))
     assert Facts(operator).get("name") is None
+    assert operator.run(hang_up)
+    assert Jobs(database, settings).get("missing") is None
+
+
+def test_a_server_that_goes_down_between_a_jobs_statements_is_named():
+    with Postgres() as server:
+        settings = Settings(database_url=server.new_database())
+        jobs = Jobs(Database(settings), settings)
+        assert jobs.get("missing") is None
+        server.stop()
+        for _ in ("on the dead connection", "on a new one"):
+            with pytest.raises(Unavailable, match="refused"):
+                jobs.get("missing")
 
 
 def test_a_database_that_is_down_is_named_without_its_password():

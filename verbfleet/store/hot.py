@@ -4,6 +4,7 @@ SQLAlchemy still writes their SQL, once. Executing them through it costs an eigh
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -26,25 +27,27 @@ class HotPath:
 
     def run(self, engine: Engine, statement: Any, values: Mapping[str, Any]) -> list[Any]:
         """Raises what SQLAlchemy would."""
-        connection = engine.raw_connection()
         spelled = self._spelled(statement, tuple(values))
-        driver = self._dialect.loaded_dbapi
+        driver_error = self._dialect.loaded_dbapi.Error
+        dead = False
         try:
-            cursor = connection.cursor()
-            cursor.execute(spelled.sql, {**spelled.defaults, **values})
-            return list(map(spelled.row, cursor.fetchall()))
-        except driver.Error as error:
-            if dead := self._dialect.is_disconnect(error, connection, None):
-                connection.invalidate(error)
-                engine.dispose()  # The idle ones will have died with it.
+            with closing(engine.raw_connection()) as connection:
+                try:
+                    cursor = connection.cursor()
+                    cursor.execute(spelled.sql, {**spelled.defaults, **values})
+                    return list(map(spelled.row, cursor.fetchall()))
+                except BaseException as error:
+                    dead = isinstance(error, driver_error) and self._dialect.is_disconnect(
+                        error, connection, None
+                    )
+                    connection.invalidate(error)  # It may have stopped in the middle of a reply.
+                    raise
+        except driver_error as error:
+            if dead:
+                engine.dispose()  # The idle connections will have died with it.
             raise DBAPIError.instance(
-                spelled.sql, None, error, driver.Error, connection_invalidated=dead
+                spelled.sql, None, error, driver_error, connection_invalidated=dead
             ) from error
-        except BaseException as error:
-            connection.invalidate(error)  # Interrupted, perhaps in the middle of a reply.
-            raise
-        finally:
-            connection.close()
 
     def _spell(self, statement: Any, names: tuple[str, ...]) -> _Spelled:
         compiled = statement.compile(dialect=self._dialect, column_keys=list(names))
