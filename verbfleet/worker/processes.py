@@ -1,6 +1,7 @@
 """Starts services as child processes, keeps them running, and leaves none behind."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from verbfleet.worker.watchdog import stop_groups
 
 # -P keeps modules in the current folder from standing in for installed ones.
 PYTHON = (sys.executable, "-P", "-m")
+# Runs its arguments once a line arrives on standard input, and just ends if none does.
+_ON_CUE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
 START_SECONDS = 180
 STEADY_SECONDS = 5
 """A service that ends sooner than this after a restart is not started again."""
@@ -59,10 +62,10 @@ class Processes:
 
     def start(self, services: Sequence[Service]) -> None:
         """Start one stage, and wait until all of it is ready."""
-        self._stages.append(stage := [])
-        for service in services:
-            stage.append(self._spawn(service))
-            self._tell_watchdog()
+        stage: list[_Running] = []
+        self._stages.append(stage)
+        for place, service in enumerate(services):
+            self._launch(service, stage, place)
         deadline = time.monotonic() + START_SECONDS
         for running in stage:
             while not running.service.ready():
@@ -82,9 +85,8 @@ class Processes:
                 stop_groups([running.process.pid], 0)
                 if running.restarted_at and time.monotonic() < running.restarted_at + STEADY_SECONDS:
                     raise Unavailable(running.last_words())
-                stage[place] = self._spawn(running.service)
+                self._launch(running.service, stage, place)
                 stage[place].restarted_at = time.monotonic()
-                self._tell_watchdog()
                 yield running.service.name
 
     def close(self) -> None:
@@ -95,15 +97,23 @@ class Processes:
                 stop_groups([running.process.pid], 0)
             running.process.wait()
 
-    def _spawn(self, service: Service) -> _Running:
+    def _launch(self, service: Service, stage: list[_Running], place: int) -> None:
+        """A service begins only once the watchdog knows it, since this process may end at any moment."""
+        cue_reader, cue_writer = os.pipe()
+        with os.fdopen(cue_reader, "rb"), os.fdopen(cue_writer, "wb") as cue:
+            stage[place : place + 1] = [self._spawn(service, cue_reader)]
+            self._tell_watchdog()
+            cue.write(b"\n")
+
+    def _spawn(self, service: Service, cue: int) -> _Running:
         self._logs.mkdir(parents=True, exist_ok=True)
         log = self._logs / f"{service.name}.log"
         with log.open("ab") as output:
             start = output.tell()
             process = subprocess.Popen(
-                service.command,
+                [*_ON_CUE, *service.command],
                 env=service.env,
-                stdin=subprocess.DEVNULL,
+                stdin=cue,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
