@@ -50,6 +50,7 @@ class Storing:
         if port_type == "series":
             return {"type": port_type, "values": [self._column(value)], "rows": len(value)}
         columns = columns_of(value, port_type)
+        # New columns are written side by side first. `_column` remembers them, and writes none twice.
         per_column(self._column, [column for column in columns if self._is_new(column)], value.height)
         stored = {"type": port_type, "values": list(map(self._column, columns))}
         return {**stored, "rows": value.height, "names": list(value.columns), "blurred": dict(value.blurred)}
