@@ -3,11 +3,11 @@
 import json
 import sys
 
-from verbfleet.compiler.bundled import bundled_recipes
-from verbfleet.compiler.catalog import PINS_FILE
-from verbfleet.compiler.installed import PINNED_FOLDERS, InstalledCode
-from verbfleet.compiler.plan import compile_recipe
-from verbfleet.nodes.declare import builtin_nodes
+from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.engine.compiler.bundled import bundled_recipes
+from verbfleet.engine.compiler.catalog import PINS_FILE
+from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
+from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.schemas.recipe import Recipe
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel, ByteSize
 
-from verbfleet.nodes.declare import Node, builtin_nodes
+from verbfleet.data.nodes.declare import Node, builtin_nodes
 from verbfleet.schemas.job import Job, Request
 from verbfleet.settings import Settings
-from verbfleet.verbs.base import Verb
 from verbfleet.verbs.registry import VERBS
+from verbfleet.workflow.verb import Verb
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by `make docs` from the declarations in the source. -->"

@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verbfleet.client.client import Client
     from verbfleet.errors import VerbfleetError
+    from verbfleet.interfaces.client.client import Client
     from verbfleet.schemas.job import Job
 
 __all__ = ["Client", "Job", "VerbfleetError"]
 
 # Imported on first use: the sandbox and `verbfleet --help` load this package too, and need none of them.
-_HOMES = {"Client": "client.client", "Job": "schemas.job", "VerbfleetError": "errors"}
+_HOMES = {"Client": "interfaces.client.client", "Job": "schemas.job", "VerbfleetError": "errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,3 @@
-from verbfleet.cli.main import main
+from verbfleet.interfaces.cli.main import main
 
 main()

@@ -54,6 +54,10 @@ class Unavailable(VerbfleetError):
     code = "unavailable"
 
 
+class Unreachable(Unavailable):
+    """A server gave no answer, so asking again at once would only cost another timeout."""
+
+
 class Misconfigured(VerbfleetError):
     """The settings or the installed code are wrong, and an operator must mend them."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.contenders import Triage
 from verbfleet import Client
-from verbfleet.compiler.bundled import bundled_recipes
+from verbfleet.engine.compiler.bundled import bundled_recipes
 
 
 @cache

@@ -14,9 +14,9 @@ from tests.support.fleet import RealFleet
 from tests.support.servers import Postgres, eventually
 from tests.support.workload import audit, count, known_runs
 from verbfleet.errors import Unavailable
-from verbfleet.store import gc
-from verbfleet.store.jobs import IS_OPEN
-from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.database.jobs import IS_OPEN
+from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.maintenance import gc
 
 BATCH_CASES = 5
 KINDS = ["kill_slot", "kill_worker", "freeze_worker", "empty_redis", "flush_cache", "collect_garbage"]
@@ -121,13 +121,13 @@ class Callers:
                 self._send_plain(job_id)
             assert result.get(120)["receipt"]["output_sha256"] == self.expected[job_id]
         for job_id, digest in self.batches.items():
-            cases = self._fleet.desk.job(job_id).result["cases"]
+            cases = self._fleet.service.job(job_id).result["cases"]
             assert len(cases) == BATCH_CASES
             self.expected |= {case["job_id"]: digest for case in cases}
 
     def _submit(self, verb, request):
         keyed = request | {"meta": {"idempotency_key": f"key-{self.sent}"}}
-        return patiently(lambda: self._fleet.desk.submit(verb, keyed)).id
+        return patiently(lambda: self._fleet.service.submit(verb, keyed)).id
 
     def _send_plain(self, job_id):
         options = {"task_id": job_id, "queue": "verbfleet", "ignore_result": True, "retry": False}

@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from tests.support.reference import ROOT
-from verbfleet.cli.main import build_app
+from verbfleet.interfaces.cli.main import build_app
 from verbfleet.schemas.job import DEFAULT_QUEUE
 from verbfleet.settings import Settings
 

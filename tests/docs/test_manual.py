@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.copies import Installation
 from tests.support.reference import ROOT
-from verbfleet.compiler.diagnostics import REPAIRS
+from verbfleet.engine.compiler.diagnostics import REPAIRS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

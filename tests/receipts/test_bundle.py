@@ -10,12 +10,12 @@ from tests.support.bundles import adopt, exported, made_elsewhere, members_of, p
 from tests.support.operating import age_files, command
 from tests.support.recipes import AB, ab_variant, recipe, samples, step
 from verbfleet import Client
-from verbfleet.client.receipts import export_bundle, read_keys, verify_bundle
 from verbfleet.errors import NotFound, Refusal, TooLarge
+from verbfleet.interfaces.client.receipts import export_bundle, read_keys, verify_bundle
 from verbfleet.receipts.bundle import open_bundle
-from verbfleet.receipts.keys import PrivateKey
+from verbfleet.receipts.ed25519 import PrivateKey
 from verbfleet.schemas.canonical import canonical, sha256
-from verbfleet.store.tables.nouns import nouns
+from verbfleet.store.database.tables.nouns import nouns
 
 TEXT = b"some words\n"
 FILE = f"files/{sha256(TEXT)}"
@@ -189,26 +189,26 @@ def test_each_side_of_a_comparison_can_be_exported(client, tmp_path):
 
 def test_an_export_that_fails_leaves_the_earlier_file(client, tmp_path):
     upload = client.upload(io.BytesIO(samples(AB)["raw_csv"].encode()))
-    job, desk = client.run(AB, {"raw_csv": upload}), client._transport
-    assert desk._fleet.blobs.delete_unused(desk.scope, upload["$blob"], float("inf"))
+    job, service = client.run(AB, {"raw_csv": upload}), client._transport
+    assert service._fleet.blobs.delete_unused(service.scope, upload["$blob"], float("inf"))
     (path := tmp_path / "run.tar").write_text("earlier")
     with pytest.raises(NotFound, match=upload["$blob"]):
-        export_bundle(desk, job.id, path)
+        export_bundle(service, job.id, path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
     with pytest.raises(Refusal, match="cannot write"):
-        export_bundle(desk, job.id, tmp_path / "absent" / "run.tar")
+        export_bundle(service, job.id, tmp_path / "absent" / "run.tar")
 
 
 def test_gc_keeps_all_that_a_bundle_needs(tmp_path):
     with Client(home=tmp_path / "home") as client:
-        desk = client._transport
-        adopt(desk, "return {'result': inputs['text']}")
+        service = client._transport
+        adopt(service, "return {'result': inputs['text']}")
         job = client.run(recipe(step("own", "text.custom")), {"text": client.upload(io.BytesIO(TEXT))})
-        unneeded = desk.put_noun({"needed": False})
-        desk._fleet.store.database.run(update(nouns).values(used_at=0))
+        unneeded = service.put_noun({"needed": False})
+        service._fleet.store.database.run(update(nouns).values(used_at=0))
         age_files(tmp_path / "home/blobs", 10 * 86_400)
         assert command("gc", "--older-than=1d", home=tmp_path / "home").exit_code == 0
         with pytest.raises(NotFound):
-            desk.noun(unneeded)
+            service.noun(unneeded)
         path, keys = exported(client, job, tmp_path)
     assert {"nodes.json", FILE} < verify_bundle(path, [keys]).members.keys()

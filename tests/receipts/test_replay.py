@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.bundles import adopt, exported, made_elsewhere, members_of
 from tests.support.recipes import AB, recipe, step
-from verbfleet.client.replay import replay_bundle
 from verbfleet.errors import Refusal
-from verbfleet.sandbox.child import Child
+from verbfleet.interfaces.client.replay import replay_bundle
 from verbfleet.sandbox.confine import CONFINED
+from verbfleet.sandbox.process import SandboxProcess
 from verbfleet.schemas.canonical import canonical
 
 
@@ -76,8 +76,8 @@ def test_adopted_code_replays_confined_from_the_bundle_alone(with_adopted_code):
 
 def test_adopted_code_is_never_replayed_unconfined_whatever_the_settings(with_adopted_code, monkeypatch):
     monkeypatch.setenv("VERBFLEET_ALLOW_UNCONFINED_CODE", "true")
-    monkeypatch.setattr(Child, "level", "process")
-    monkeypatch.setattr(Child, "ask", lambda *_: pytest.fail("the sandbox was given work"))
+    monkeypatch.setattr(SandboxProcess, "level", "process")
+    monkeypatch.setattr(SandboxProcess, "ask", lambda *_: pytest.fail("the sandbox was given work"))
     replay = replay_bundle(with_adopted_code)
     assert not replay.same and replay.error.code == "sandbox_unavailable"
     assert "ALLOW_UNCONFINED" not in replay.error.message

@@ -21,14 +21,14 @@ from tests.support.bundles import adopt, exported, members_of
 from tests.support.recipes import AB, bundled, recipe, samples, step
 from tests.support.reference import ROOT, missing
 from verbfleet import Client
-from verbfleet.client.receipts import verify_bundle
 from verbfleet.errors import Conflict, Misconfigured, NotFound, Refusal
+from verbfleet.interfaces.client.receipts import verify_bundle
+from verbfleet.receipts.ed25519 import PrivateKey
 from verbfleet.receipts.keyring import recorded_keys, rotate, signing_key
-from verbfleet.receipts.keys import PrivateKey
 from verbfleet.schemas.canonical import digest, sha256
 from verbfleet.settings import Settings
-from verbfleet.store.database import Database
-from verbfleet.store.tables.receipts import receipts
+from verbfleet.store.database.connection import Database
+from verbfleet.store.database.tables.receipts import receipts
 
 
 @pytest.fixture
@@ -84,10 +84,10 @@ def test_equal_runs_have_equal_envelopes_so_no_clock_or_job_is_in_them(client):
 
 def test_receipts_are_found_by_each_digest_newest_first_and_only_in_their_scope(client):
     first, second = client.run(AB), client.run(bundled(AB, score_arm_b={"bias": -3}), samples(AB))
-    desk, receipt = client._transport, first.receipt
+    service, receipt = client._transport, first.receipt
 
     def found(sha, **options):
-        return [signed.job_id for signed in desk.receipts(sha, **options)]
+        return [signed.job_id for signed in service.receipts(sha, **options)]
 
     assert found(receipt.input_sha256, by="input") == found(receipt.input_sha256) == [second.id, first.id]
     assert found(receipt.input_sha256, limit=1) == [second.id]
@@ -110,14 +110,14 @@ def test_a_job_with_no_receipt_says_why(client):
 
 
 def test_a_stored_receipt_that_was_edited_no_longer_counts_as_signed(client):
-    job, desk = client.run(AB), client._transport
-    signed = desk.receipt(job.id)
+    job, service = client.run(AB), client._transport
+    signed = service.receipt(job.id)
     (signature,) = signed.envelope["signatures"]
 
     def state_with(**columns):
         texts = {name: value and json.dumps(value) for name, value in columns.items()}
-        desk._fleet.store.database.run(update(receipts).where(receipts.c.job_id == job.id).values(**texts))
-        return desk.receipt(job.id).signature
+        service._fleet.store.database.run(update(receipts).where(receipts.c.job_id == job.id).values(**texts))
+        return service.receipt(job.id).signature
 
     def envelope(**changes):
         return {**signed.envelope, "signatures": [signature | changes]}

@@ -17,14 +17,14 @@ from tests.support.growth import slug_node
 from tests.support.recipes import DIGEST
 from tests.support.reference import ROOT, missing
 from verbfleet.sandbox import selftest
-from verbfleet.sandbox.child import Limits
+from verbfleet.sandbox.process import Limits
 from verbfleet.sandbox.supervisor import Sandbox
 from verbfleet.sandbox.wire import Frame
 
 NOBODY = 65534
 REPORT = """
 import ctypes, json, os, sys
-from verbfleet.sandbox.child import Limits
+from verbfleet.sandbox.process import Limits
 from verbfleet.sandbox.selftest import sandbox_target
 from verbfleet.sandbox.supervisor import Sandbox
 from verbfleet.sandbox.wire import Frame
@@ -33,7 +33,7 @@ sandbox = Sandbox(Limits(1 << 30, 1 << 30))
 with sandbox.child(lambda: None) as child:
     failed = [node["failed"] for node in child.ask(Frame({"op": "self_test"})).header["nodes"].values()]
     status = open(f"/proc/{child.pid}/status").read()
-with sandbox.fresh_child(lambda: None, "plain") as child:
+with sandbox.fresh_child(lambda: None, "sandbox.function_server") as child:
     source = "def read(path, _): return open(path).read()"
     request = {"source": source, "function": "read", "inputs": sys.argv[1], "params": {}}
     read = child.ask(Frame(request)).header
@@ -44,7 +44,8 @@ print(json.dumps({
 """
 OLD_KERNEL = """
 import os, sys
-from verbfleet.sandbox import kernel, seccomp as s
+from verbfleet.sandbox import kernel
+from verbfleet.sandbox import seccomp as s
 
 kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
 s.install([
@@ -121,10 +122,12 @@ def test_the_child_has_no_capability_and_cannot_read_the_checkout_around_the_pac
     source = (
         "import os\ndef read(path, _): return os.listdir(path) if os.path.isdir(path) else open(path).read()"
     )
-    with Sandbox(Limits(1 << 30, 1 << 30)).fresh_child(lambda: None, "plain") as child:
-        assert "CapPrm:\t0000000000000000" in Path(f"/proc/{child.pid}/status").read_text()
+    with Sandbox(Limits(1 << 30, 1 << 30)).fresh_child(lambda: None, "sandbox.function_server") as process:
+        assert "CapPrm:\t0000000000000000" in Path(f"/proc/{process.pid}/status").read_text()
         replies = [
-            child.ask(Frame({"source": source, "function": "read", "inputs": str(path), "params": {}})).header
+            process.ask(
+                Frame({"source": source, "function": "read", "inputs": str(path), "params": {}})
+            ).header
             for path in (ROOT / "verbfleet" / "errors.py", ROOT / "pyproject.toml", ROOT)
         ]
     assert [reply.get("error", "")[:15] for reply in replies] == ["", "PermissionError", "PermissionError"]
@@ -156,9 +159,11 @@ def on_an_old_kernel(*arguments, stdin=None, **settings):
 def test_without_the_layers_every_probe_reaches_its_canary():
     script = """if True:
         import json
-        from verbfleet.sandbox import child, selftest, supervisor
+        from verbfleet.sandbox import process
+        from verbfleet.sandbox import selftest
+        from verbfleet.sandbox import supervisor
         sandbox = supervisor.Sandbox(child.Limits(1 << 30, 1 << 30, allow_unconfined_code=True))
-        with sandbox.fresh_child(lambda: None, "plain") as found:
+        with sandbox.fresh_child(lambda: None, "sandbox.function_server") as found:
             print(json.dumps(selftest.try_canaries(found)))
     """
     reached = on_an_old_kernel("-c", script)

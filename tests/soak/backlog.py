@@ -5,8 +5,8 @@ import time
 from tests.support.fleet import RealFleet
 from tests.support.servers import eventually
 from tests.support.workload import audit, count, known_runs
-from verbfleet.store.jobs import IS_OPEN
-from verbfleet.store.tables.jobs import jobs
+from verbfleet.store.database.jobs import IS_OPEN
+from verbfleet.store.database.tables.jobs import jobs
 
 FLEET_KEYS = ("_kombu.binding", "verbfleet:fleet-id")
 """A fleet has these however many jobs it runs."""
@@ -27,7 +27,7 @@ def soak(folder, *, database_url, total, workers, lease_seconds, sizes=(), say=l
             request, digest = runs[number % len(runs)]
             # A scope of its own makes a job miss the cache, and so fill it.
             scope = f"cold-{number}" if number % 21 == 0 else "default"
-            expected[fleet.fleet.desk(scope).submit("run-recipe", request).id] = digest
+            expected[fleet.fleet.service(scope).submit("run-recipe", request).id] = digest
         started, redis = fleet.start_workers(workers), fleet.redis.client()
         began, memory = time.monotonic(), []
         for tenth in range(1, 11):

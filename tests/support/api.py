@@ -10,8 +10,8 @@ import uvicorn
 
 from tests.support.fleet import VERBFLEET, WorkerProcess
 from tests.support.servers import eventually
-from verbfleet.api.app import create_app
-from verbfleet.store.tokens import Tokens
+from verbfleet.interfaces.api.app import create_app
+from verbfleet.store.database.tokens import Tokens
 
 
 class Served:

@@ -4,13 +4,13 @@ import io
 import json
 import tarfile
 
-from verbfleet.client.receipts import export_bundle
+from verbfleet.interfaces.client.receipts import export_bundle
 from verbfleet.receipts.archive import Writer
+from verbfleet.receipts.ed25519 import PrivateKey
 from verbfleet.receipts.envelope import Envelope, Statement
-from verbfleet.receipts.keys import PrivateKey
 from verbfleet.schemas.canonical import canonical, sha256
 from verbfleet.schemas.contract import Contract, Port, code_digest
-from verbfleet.store.adoptions import Adoptions
+from verbfleet.store.database.adoptions import Adoptions
 
 
 def exported(client, job, folder, side=None):
@@ -47,8 +47,8 @@ def made_elsewhere(path, changed=None, **receipt_fields):
     path.write_bytes(packed(members))
 
 
-def adopt(desk, body):
-    """Put `text.custom`, a node from text to `result`, in the catalog of the desk's scope."""
+def adopt(service, body):
+    """Put `text.custom`, a node from text to `result`, in the catalog of the service's scope."""
     source = f"def custom(inputs, params):\n    {body}\n"
     contract = Contract(
         node_id="text.custom",
@@ -61,7 +61,7 @@ def adopt(desk, body):
         origin="adopted",
         source_code=source,
     )
-    assert Adoptions(desk._fleet.store.database).append(
-        desk.scope, 1, contract, f"sha256:{'0' * 64}", "reviewer"
+    assert Adoptions(service._fleet.store.database).append(
+        service.scope, 1, contract, f"sha256:{'0' * 64}", "reviewer"
     )
     return contract

@@ -5,7 +5,7 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from verbfleet.cli.main import main
+from verbfleet.interfaces.cli.main import main
 
 
 def commands_in(folder, monkeypatch, capsys):

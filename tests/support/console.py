@@ -50,16 +50,16 @@ def node_draft(text="Lower each number to a limit."):
     }
 
 
-def settled(desk, verb, request):
-    job = desk.wait(desk.submit(verb, request).id, 120)
+def settled(service, verb, request):
+    job = service.wait(service.submit(verb, request).id, 120)
     assert job.settled, f"the {verb} job is still {job.state}"
     return job
 
 
-def waiting_review(desk, draft):
-    proposal = settled(desk, "propose-node", {"need": draft["why_needed"], "draft": draft})
+def waiting_review(service, draft):
+    proposal = settled(service, "propose-node", {"need": draft["why_needed"], "draft": draft})
     assert proposal.succeeded, proposal.error
-    review = settled(desk, "review-node", {"proposal": proposal.result_pin})
+    review = settled(service, "review-node", {"proposal": proposal.result_pin})
     assert review.question, review
     return review
 

@@ -22,10 +22,10 @@ class CountingFleet(RealFleet):
 
 
 if __name__ == "__main__":
-    from verbfleet.cli.main import main
-    from verbfleet.sandbox.child import Child
+    from verbfleet.interfaces.cli.main import main
+    from verbfleet.sandbox.process import SandboxProcess
 
-    folder, ask = Path(sys.argv.pop(1)), Child.ask
+    folder, ask = Path(sys.argv.pop(1)), SandboxProcess.ask
 
     def counting(child, request, *rest):
         if request.header.get("op") in ("run", "prove"):
@@ -33,5 +33,5 @@ if __name__ == "__main__":
                 tally.write(request.header["step_id"] + "\n")
         return ask(child, request, *rest)
 
-    Child.ask = counting
+    SandboxProcess.ask = counting
     main()

@@ -4,7 +4,7 @@ import functools
 
 from tests.support.servers import Postgres, shared
 from verbfleet.settings import Settings
-from verbfleet.store.database import Database
+from verbfleet.store.database.connection import Database
 
 KINDS = ("sqlite", "postgresql")
 

@@ -20,7 +20,7 @@ import psutil
 
 from tests.support.reference import ROOT
 from tests.support.servers import Redis, alive, eventually
-from verbfleet.fleet.fleet import Fleet
+from verbfleet.jobs.fleet import Fleet
 from verbfleet.settings import Settings
 
 VERBFLEET = [sys.executable, "-m", "verbfleet"]
@@ -102,7 +102,7 @@ class RealFleet:
         self.settings = Settings(**given)
         self.fleet = self.fleet_class(self.settings)
         self.store = self.fleet.store
-        self.desk = self.fleet.desk()
+        self.service = self.fleet.service()
         self.workers = []
 
     def __enter__(self):
@@ -145,12 +145,12 @@ class RealFleet:
         return [worker.wait_ready() for worker in [self.launch_worker(**options) for _ in range(count)]]
 
     def settled(self, job, seconds=90):
-        job = self.desk.wait(getattr(job, "id", job), seconds)
+        job = self.service.wait(getattr(job, "id", job), seconds)
         assert job.settled, f"job {job.id} is still {job.state} after {seconds} s"
         return job
 
     def run(self, verb, request):
-        return self.settled(self.desk.submit(verb, request))
+        return self.settled(self.service.submit(verb, request))
 
     @cached_property
     def celery(self):

@@ -88,16 +88,16 @@ class Team:
 
     def __init__(self, fleet, scope="default"):
         self.fleet, self.scope = fleet, scope
-        self.owner = self.desk("owner")
+        self.owner = self.service("owner")
 
-    def desk(self, actor):
-        return self.fleet.desk(self.scope, actor)
+    def service(self, actor):
+        return self.fleet.service(self.scope, actor)
 
     def send(self, verb, actor="author", **request):
-        return self.settled(self.desk(actor).submit(verb, request))
+        return self.settled(self.service(actor).submit(verb, request))
 
     def answer(self, job, value, actor="author"):
-        return self.settled(self.desk(actor).answer(job.id, value))
+        return self.settled(self.service(actor).answer(job.id, value))
 
     def settled(self, job):
         job = self.owner.wait(job.id, 120)

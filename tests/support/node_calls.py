@@ -2,10 +2,10 @@
 
 import json
 
-from verbfleet.nodes.declare import builtin_nodes
-from verbfleet.runtime.canonical import render_parts
-from verbfleet.runtime.ports import from_json
-from verbfleet.runtime.steps import collecting_notes
+from verbfleet.data.canonical import render_parts
+from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.data.ports import from_json
+from verbfleet.data.steps import collecting_notes
 
 
 def with_defaults(node_id, params):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from tests.support.servers import Server, alive, eventually
-from verbfleet.cli.main import build_app
+from verbfleet.interfaces.cli.main import build_app
 
 
 def command(*arguments, **settings):

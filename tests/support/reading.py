@@ -6,10 +6,10 @@ import re
 
 import xlsxwriter
 
-from verbfleet.nodes.declare import builtin_nodes
-from verbfleet.runtime.files import decode_file
-from verbfleet.runtime.ports import to_json
-from verbfleet.runtime.steps import collecting_notes
+from verbfleet.data.formats.files import decode_file
+from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.data.ports import to_json
+from verbfleet.data.steps import collecting_notes
 
 NUMBER = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 WHOLE = re.compile(r"-?[0-9]+")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.reference import pack_noun
 from verbfleet import Client
-from verbfleet.compiler.bundled import bundled_recipes
+from verbfleet.engine.compiler.bundled import bundled_recipes
 
 TRIAGE, AB, DIGEST = "tabular-anomaly-triage", "ab-candidate-selection", "document-signal-digest"
 
@@ -51,7 +51,7 @@ class ScopedClient(Client):
     """Sends each request to a scope of its own test, so that tests share a sandbox but no cached step."""
 
     def enter_fresh_scope(self):
-        self._transport = self._transport._fleet.desk(uuid.uuid4().hex)
+        self._transport = self._transport._fleet.service(uuid.uuid4().hex)
 
     def perform(self, verb, **request):
         return self.wait(self.submit(verb, request), timeout=120)

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from verbfleet import errors
-from verbfleet.fleet.fleet import Fleet
+from verbfleet.jobs.fleet import Fleet
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.job import Findings, Progress, Question, Receipt, Request
 from verbfleet.settings import load_settings
-from verbfleet.verbs.base import Ask, Child, Done, Spawn, Verb
+from verbfleet.workflow.verb import Ask, ChildJob, Done, Spawn, Verb
 
 TOYS = {}
 
@@ -111,7 +111,7 @@ def ask(request, context):
 def fan(request, context):
     """Spawns a child for each `[verb, request]`."""
     if not context.memory:
-        return Spawn([Child(*child) for child in request.value], {"spawned": True})
+        return Spawn([ChildJob(*child) for child in request.value], {"spawned": True})
     return done([[child.state, child.result and child.result["value"]] for child in context.children()])
 
 
@@ -122,7 +122,7 @@ class ToyFleet(Fleet):
         super().__init__(settings, TOYS)
 
     @property
-    def toolkit(self):
+    def resources(self):
         sandbox = SimpleNamespace(warm=lambda: None)
         parts = {"nouns": self.store.nouns, "blobs": self.blobs, "sandbox": sandbox}
         return SimpleNamespace(**parts, sandbox_level="none", verify_at_boot=lambda: None)

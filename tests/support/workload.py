@@ -5,12 +5,12 @@ import random
 
 from sqlalchemy import func, select
 
-from verbfleet.compiler.bundled import bundled_recipes
-from verbfleet.fleet.fleet import Fleet
+from verbfleet.engine.compiler.bundled import bundled_recipes
+from verbfleet.jobs.fleet import Fleet
 from verbfleet.schemas.canonical import digest
 from verbfleet.settings import Settings
-from verbfleet.store.tables.jobs import jobs
-from verbfleet.store.tables.receipts import receipts
+from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.receipts import receipts
 
 TRIAGE = "tabular-anomaly-triage"
 
@@ -42,8 +42,8 @@ def known_runs(folder, sizes):
     ) as calm:
         for seed, rows in enumerate(sizes):
             request = {"recipe": TRIAGE, "inputs": triage_inputs(seed, rows)}
-            job = calm.desk().submit("run-recipe", request | {"use_cache": False})
-            runs.append((request, calm.desk().wait(job.id, 300).receipt.output_sha256))
+            job = calm.service().submit("run-recipe", request | {"use_cache": False})
+            runs.append((request, calm.service().wait(job.id, 300).receipt.output_sha256))
     return runs
 
 

@@ -9,9 +9,9 @@ import pytest
 from tests.support.servers import eventually
 from tests.support.toy_fleet import RealToyFleet
 from tests.support.toy_verbs import starts
-from verbfleet.fleet import desk as desk_module
+from verbfleet.jobs import service as service_module
 from verbfleet.schemas.job import Job
-from verbfleet.store.workers import WorkerInfo, this_release
+from verbfleet.store.database.workers import WorkerInfo, this_release
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_the_task_id_is_the_job_id_and_sending_it_again_runs_nothing(fleet, held
     held.gate.touch()
     sent = fleet.send("echo", held | {"value": {"z": 1, "a": "é"}})
     job = sent.get(60)
-    assert Job.model_validate(job) == fleet.desk.job(sent.id)
+    assert Job.model_validate(job) == fleet.service.job(sent.id)
     assert list(job["result"]["value"].items()) == [("z", 1), ("a", "é")]
     assert fleet.redis.client().ttl(f"celery-task-meta-{sent.id}") > 0
     sent.forget()
@@ -125,7 +125,7 @@ def test_the_caller_of_a_cancelled_job_gets_it_and_its_children_stop(fleet, held
     sent = fleet.send("fan", {"value": [["echo", held]]})
     [start] = eventually(lambda: starts(held.trail))
     assert fleet.send("cancel", {"job_id": sent.id}).get(60) == sent.get(60)
-    assert sent.get(60)["state"] == fleet.desk.job(start.job_id).state == "cancelled"
+    assert sent.get(60)["state"] == fleet.service.job(start.job_id).state == "cancelled"
     ended = {"job_id": start.job_id, "message": "attempt ended"}.items()
     eventually(lambda: any(ended <= record.items() for record in fleet.workers[0].records()), "the slot")
 
@@ -142,7 +142,7 @@ def test_a_job_belongs_to_the_queue_it_names_or_else_came_on(fleet):
     assert send_raw(fleet, b"[[], {}, {}]").get(60)["queue"] == "verbfleet"
     unserved = fleet.send("echo", {"meta": {"queue": "unserved"}})
     eventually(lambda: fleet.redis.client().llen("unserved"))
-    assert fleet.desk.job(unserved.id).attempt == 0
+    assert fleet.service.job(unserved.id).attempt == 0
 
 
 def test_an_unknown_verb_is_left_to_a_newer_worker_while_one_is_alive(fleet):
@@ -159,9 +159,9 @@ def test_an_unknown_verb_is_left_to_a_newer_worker_while_one_is_alive(fleet):
 
 
 def test_a_client_of_the_broker_is_woken_and_does_not_poll(fleet, monkeypatch):
-    monkeypatch.setattr(desk_module, "POLL_SECONDS", 3600)
+    monkeypatch.setattr(service_module, "POLL_SECONDS", 3600)
     for verb in ("echo", "ask", "echo"):
-        assert fleet.desk.wait(fleet.desk.submit(verb, {}).id, None).settled
+        assert fleet.service.wait(fleet.service.submit(verb, {}).id, None).settled
 
 
 def test_no_data_reaches_an_event_an_inspection_or_the_log(fleet, held):

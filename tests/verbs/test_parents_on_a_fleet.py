@@ -37,7 +37,7 @@ def on_one_slot(fleet):
 
 
 def children(fleet, job):
-    return fleet.desk.jobs(parent_id=job.id, limit=1000).jobs
+    return fleet.service.jobs(parent_id=job.id, limit=1000).jobs
 
 
 def ranking(job):
@@ -53,10 +53,10 @@ def test_fifty_variants_finish_on_a_single_slot_and_the_shared_steps_run_and_are
 
 def stuck_batch(fleet, scope):
     """A batch whose second case of three holds the only slot, and would for ever."""
-    fleet.desk = fleet.fleet.desk(scope)
-    adopt(fleet.desk, "while inputs['text'] == 'endless': pass\n    return {'result': ''}")
+    fleet.service = fleet.fleet.service(scope)
+    adopt(fleet.service, "while inputs['text'] == 'endless': pass\n    return {'result': ''}")
     texts = [{"text": text} for text in ("first", "endless", "last")]
-    job = fleet.desk.submit("run-batch", {"recipe": recipe(step("own", "text.custom")), "cases": texts})
+    job = fleet.service.submit("run-batch", {"recipe": recipe(step("own", "text.custom")), "cases": texts})
     eventually(lambda: states(fleet, job) == ["done", "running", "queued"], "the second case to start")
     return job
 
@@ -67,16 +67,16 @@ def states(fleet, job):
 
 def test_cancelling_a_parent_cancels_its_children_and_frees_the_slot(fleet):
     job = stuck_batch(fleet, "parent")
-    waiting = fleet.desk.job(job.id)
+    waiting = fleet.service.job(job.id)
     assert (waiting.state, waiting.progress.done, waiting.progress.total) == ("waiting", 1, 3)
-    assert fleet.desk.cancel(job.id).state == "cancelled"
+    assert fleet.service.cancel(job.id).state == "cancelled"
     assert fleet.run("run-recipe", {"recipe": AB}).succeeded
     assert states(fleet, job) == ["done", "cancelled", "cancelled"]
 
 
 def test_a_cancelled_case_is_listed_and_the_batch_goes_on(fleet):
     job = stuck_batch(fleet, "case")
-    fleet.desk.cancel(children(fleet, job)[1].id)
+    fleet.service.cancel(children(fleet, job)[1].id)
     errors = [case["error"] and case["error"]["code"] for case in fleet.settled(job).result["cases"]]
     assert errors == [None, "cancelled", None]
 
@@ -85,21 +85,21 @@ def test_on_several_slots_the_counts_and_the_ranking_are_the_same_and_parents_su
     fleet, on_one_slot
 ):
     doomed = fleet.start_worker("doomed", concurrency=2)
-    fleet.desk = fleet.fleet.desk("several")
+    fleet.service = fleet.fleet.service("several")
     fleet.forget_counts()
     job = fleet.run("tune-recipe", FIFTY)
     assert (fleet.counted("run"), fleet.counted("prove")) == on_one_slot[1:]
     assert ranking(job) == ranking(on_one_slot[0])
     assert {child.worker for child in children(fleet, job)} == {"only", "doomed"}
 
-    desk = fleet.desk = fleet.fleet.desk("killed")
-    tuning = desk.submit("tune-recipe", FIFTY)
+    service = fleet.service = fleet.fleet.service("killed")
+    tuning = service.submit("tune-recipe", FIFTY)
     cases = [{"raw_csv": f"{samples(AB)['raw_csv']}x{n},growth,1,100,50,0\n"} for n in range(10)]
-    batch = desk.submit("run-batch", {"recipe": AB, "cases": cases})
+    batch = service.submit("run-batch", {"recipe": AB, "cases": cases})
 
     def caught_at_work():
         doomed.freeze()
-        held = [job for job in desk.jobs(state="running").jobs if job.worker == "doomed" and job.parent_id]
+        held = [job for job in service.jobs(state="running").jobs if job.worker == "doomed" and job.parent_id]
         # Both, since the end of one may already be on its way to the database.
         return len(held) == 2 or doomed.resume()
 
@@ -109,4 +109,4 @@ def test_on_several_slots_the_counts_and_the_ranking_are_the_same_and_parents_su
     assert ranking(tuning) == ranking(job) and batch.result["succeeded"] == 10
     everyone = children(fleet, tuning) + children(fleet, batch)
     assert len(everyone) == 61 and any(child.attempt > 1 for child in everyone)
-    assert {desk.receipt(child.id).signature for child in everyone} == {"valid"}
+    assert {service.receipt(child.id).signature for child in everyone} == {"valid"}

@@ -3,13 +3,13 @@ import itertools
 import pytest
 
 from tests.support.recipes import AB, bundled, recipe, samples, step
-from verbfleet.compiler.catalog import builtin_catalog
-from verbfleet.compiler.plan import compile_recipe
+from verbfleet.engine.compiler.catalog import builtin_catalog
+from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.errors import Crashed, Refusal
 from verbfleet.schemas.recipe import Recipe
-from verbfleet.store.transitions import Transitions
-from verbfleet.verbs.grid import Grid
-from verbfleet.verbs.scores import score_of
+from verbfleet.store.database.transitions import Transitions
+from verbfleet.verbs.common.grid import Grid
+from verbfleet.verbs.common.scores import score_of
 
 BRIER = "eval_arm_b.eval_metrics.brier_score"
 BIAS = "score_arm_b.bias"

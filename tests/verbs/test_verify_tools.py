@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.copies import Installation
 from tests.support.recipes import AB, assert_fits_template
-from verbfleet.compiler.catalog import builtin_catalog
+from verbfleet.engine.compiler.catalog import builtin_catalog
 
 
 @pytest.fixture
@@ -22,39 +22,39 @@ def test_the_installed_code_verifies(client):
 
 def test_one_changed_byte_in_a_node_blocks_verify_and_every_run(copy):
     assert copy.job("run", AB)["outcome"] == "run_complete"
-    copy.edit("nodes/clean.py", '"duplicates_removed"', '"duplicates_remowed"')
+    copy.edit("data/nodes/clean.py", '"duplicates_removed"', '"duplicates_remowed"')
     job = copy.job("verify")
     assert (job["outcome"], job["checks"]["code-matches"], job["checks"]["nodes-match"]) == (
         "blocked",
         "fail",
         "fail",
     )
-    assert job["result"]["module_digests"]["mismatched"] == ["nodes/clean.py"]
+    assert job["result"]["module_digests"]["mismatched"] == ["data/nodes/clean.py"]
     assert job["result"]["nodes"]["mismatched"] == ["clean.dedupe_by_key"]
     assert_fits_template(job["result"], "verification-report")
     assert copy.job("run", AB)["error"]["code"] == "tools_not_verified"
 
 
 def test_an_added_file_that_breaks_the_sandbox_is_reported(copy):
-    (copy.root / "verbfleet/nodes/extra.py").write_text("this is not Python")
+    (copy.root / "verbfleet/data/nodes/extra.py").write_text("this is not Python")
     job = copy.job("verify")
     assert (job["outcome"], job["result"]["working_tree_clean"]) == ("blocked", False)
-    assert "nodes/extra.py" in job["error"]["message"]
+    assert "data/nodes/extra.py" in job["error"]["message"]
 
 
 def test_changing_a_helper_of_the_runtime_loses_the_hits(copy):
     copy.job("run", AB)
-    copy.edit("runtime/steps.py", "if message not in notes:", "if not notes.count(message):")
+    copy.edit("data/steps.py", "if message not in notes:", "if not notes.count(message):")
     copy.repin()
     job = copy.job("run", AB)
     assert (job["outcome"], job["receipt"]["memo_hits"]) == ("run_complete", [])
 
 
 def test_a_node_made_nondeterministic_fails_the_proof(copy):
-    source = (copy.root / "verbfleet/nodes/format.py").read_text()
+    source = (copy.root / "verbfleet/data/nodes/format.py").read_text()
     opening = re.search(r'def markdown_report\(.*?""".*?"""\n', source, re.DOTALL)[0]
     fickle = '    import random\n    title = str(random.random()) if title == "fickle" else title\n'
-    copy.edit("nodes/format.py", opening, opening + fickle)
+    copy.edit("data/nodes/format.py", opening, opening + fickle)
     copy.repin()
     job = copy.job("run", AB, "--set", "decision_report.title=fickle")
     assert (job["outcome"], job["checks"]["equivalent"], job["receipt"]) == ("blocked", "fail", None)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.copies import Installation
 from tests.support.servers import Redis, free_port
 from verbfleet.errors import Misconfigured, Refusal, Unavailable
-from verbfleet.fleet.fleet import Fleet
+from verbfleet.jobs.fleet import Fleet
 from verbfleet.settings import Settings
 from verbfleet.worker import main
 from verbfleet.worker.main import Worker
@@ -23,7 +23,7 @@ def fleet(redis, tmp_path, monkeypatch):
     monkeypatch.setattr(main, "log_to_stderr", lambda *_: None)
     with Fleet(Settings(home=tmp_path / "home", broker_url=redis.url)) as fleet:
         fleet.identity.require_blobs()
-        fleet.mailbox.claim_fleet_id(fleet.identity.fleet_id)
+        fleet.publisher.claim_fleet_id(fleet.identity.fleet_id)
         yield fleet
 
 
@@ -33,7 +33,7 @@ def elsewhere(fleet, **changes):
 
 def test_a_changed_byte_in_a_node_stops_a_worker_from_starting(redis, tmp_path):
     installation = Installation(tmp_path, copy=True)
-    with (installation.root / "verbfleet/nodes/clean.py").open("a") as module:
+    with (installation.root / "verbfleet/data/nodes/clean.py").open("a") as module:
         module.write("\n")
     done = installation.cli("worker", broker_url=redis.url)
     assert done.returncode == 1
@@ -48,8 +48,8 @@ def test_a_private_database_is_noticed_by_workers_and_clients(fleet, tmp_path):
     with pytest.raises(Misconfigured, match=mismatch):
         Worker(stranger).run()
     with pytest.raises(Misconfigured, match=mismatch):
-        stranger.desk().submit("run-recipe", {})
-    assert stranger.desk().jobs().jobs == []
+        stranger.service().submit("run-recipe", {})
+    assert stranger.service().jobs().jobs == []
 
 
 def test_a_private_blob_root_is_noticed(fleet, tmp_path):

@@ -32,7 +32,7 @@ def test_with_redis_away_submitting_is_prompt_and_the_jobs_run_when_it_is_back(f
     getattr(fleet.redis, harm)()
     try:
         began = time.monotonic()
-        jobs = [fleet.desk.submit("echo", {"value": value}) for value in range(3)]
+        jobs = [fleet.service.submit("echo", {"value": value}) for value in range(3)]
         assert time.monotonic() - began < 10
     finally:
         getattr(fleet.redis, mend)()
@@ -45,7 +45,7 @@ def test_with_redis_away_submitting_is_prompt_and_the_jobs_run_when_it_is_back(f
 
 def test_a_result_that_could_not_be_published_is_published_later(fleet, tmp_path):
     gate, trail = tmp_path / "gate", tmp_path / "trail"
-    job = fleet.desk.submit("echo", {"gate": str(gate), "trail": str(trail)})
+    job = fleet.service.submit("echo", {"gate": str(gate), "trail": str(trail)})
     eventually(lambda: starts(trail))
     fleet.redis.kill()
     try:
@@ -54,24 +54,24 @@ def test_a_result_that_could_not_be_published_is_published_later(fleet, tmp_path
     finally:
         fleet.redis.start()
     assert fleet.celery.AsyncResult(job.id).get(60)["outcome"] == "ready"
-    assert eventually(fleet.fleet.mailbox.fleet_id) == fleet.fleet.identity.fleet_id
+    assert eventually(fleet.fleet.publisher.fleet_id) == fleet.fleet.identity.fleet_id
 
 
 def test_a_database_outage_is_named_costs_no_attempt_and_loses_no_plain_message(fleet, postgres, tmp_path):
     [worker], gate, trail = fleet.workers, tmp_path / "gate", tmp_path / "trail"
-    running = fleet.desk.submit("echo", {"gate": str(gate), "trail": str(trail)})
+    running = fleet.service.submit("echo", {"gate": str(gate), "trail": str(trail)})
     eventually(lambda: starts(trail))
-    known = len(fleet.desk.jobs().jobs)
+    known = len(fleet.service.jobs().jobs)
     postgres.stop()
     try:
         with pytest.raises(Unavailable, match=f"127.0.0.1:{postgres.port}.* is unavailable"):
-            fleet.desk.submit("echo", {})
+            fleet.service.submit("echo", {})
         sent = fleet.send("echo", {"value": "sent meanwhile"})
         eventually(lambda: worker.output().count(sent.id) > 6, "the message to be put back for over a lease")
     finally:
         postgres.start()
     assert sent.get(60)["result"] == {"value": "sent meanwhile"}
-    assert len(fleet.desk.jobs().jobs) == known + 1
+    assert len(fleet.service.jobs().jobs) == known + 1
     fleet.run("nap", {"value": LEASE / 2})
     gate.touch()
     assert (fleet.settled(running).outcome, len(starts(trail))) == ("ready", 1)
@@ -80,9 +80,9 @@ def test_a_database_outage_is_named_costs_no_attempt_and_loses_no_plain_message(
 def test_a_job_that_finds_something_unavailable_says_so_and_is_tried_again(fleet, tmp_path):
     gate, trail = tmp_path / "gate", tmp_path / "trail"
     request = {"value": ["Unavailable", "the disk is full"], "gate": str(gate), "trail": str(trail)}
-    job = fleet.desk.submit("throw", request)
+    job = fleet.service.submit("throw", request)
     eventually(lambda: len(starts(trail)) > fleet.settings.max_crashes)
-    assert fleet.desk.job(job.id).error.message == "the disk is full"
+    assert fleet.service.job(job.id).error.message == "the disk is full"
     gate.touch()
     assert (fleet.settled(job).outcome, fleet.settled(job).error) == ("ready", None)
 

@@ -9,7 +9,7 @@ from tests.support.databases import new_database
 from tests.support.servers import eventually
 from tests.support.toy_fleet import RealToyFleet
 from tests.support.toy_verbs import starts
-from verbfleet.fleet.sweeper import sweep_seconds
+from verbfleet.jobs.sweeper import sweep_seconds
 from verbfleet.settings import Settings
 
 LEASE = 2
@@ -72,7 +72,7 @@ def test_a_job_that_outlasts_lease_and_visibility_timeout_runs_once_and_holds_up
     first = fleet.send("echo", fleet.held, queue="long")
     nth_start(fleet, 1)
     eventually(lambda: not fleet.redis.client().hlen("unacked"), "the message to be delivered again")
-    more = [fleet.desk.submit("echo", fleet.held | {"meta": {"queue": "long"}}) for _ in range(2)]
+    more = [fleet.service.submit("echo", fleet.held | {"meta": {"queue": "long"}}) for _ in range(2)]
     assert fleet.run("nap", {"value": LEASE}).worker == "quick"
     fleet.gate.touch()
     assert {(job.worker, job.attempt) for job in map(fleet.settled, [first, *more])} == {("slow", 1)}
@@ -82,8 +82,8 @@ def test_a_job_that_outlasts_lease_and_visibility_timeout_runs_once_and_holds_up
 def test_a_rolling_restart_under_load_loses_nothing_and_counts_no_crash(fleet):
     old = fleet.start_workers(2, max_crashes=1, lease_seconds=15)
     asking = fleet.run("ask", {})
-    long = fleet.desk.submit("echo", fleet.held)
-    parent = fleet.desk.submit("fan", {"value": [["nap", {"value": 0.05}]] * 30})
+    long = fleet.service.submit("echo", fleet.held)
+    parent = fleet.service.submit("fan", {"value": [["nap", {"value": 0.05}]] * 30})
     sent = [fleet.send("nap", {"value": 0.05}) for _ in range(20)]
     nth_start(fleet, 1)
     for worker in old:
@@ -93,5 +93,5 @@ def test_a_rolling_restart_under_load_loses_nothing_and_counts_no_crash(fleet):
     assert fleet.settled(long).outcome == "ready" and fleet.settled(long).attempt > 1
     assert fleet.settled(parent).result["value"] == [["done", 0.05]] * 30
     assert {result.get(60)["outcome"] for result in sent} == {"ready"}
-    assert fleet.settled(fleet.desk.answer(asking.id, 1)).worker in ("worker-3", "worker-4")
+    assert fleet.settled(fleet.service.answer(asking.id, 1)).worker in ("worker-3", "worker-4")
     assert not {worker.name for worker in fleet.store.workers.alive()} & {"worker-1", "worker-2"}

@@ -12,7 +12,7 @@ from tests.support.operating import command_json
 from tests.support.recipes import TRIAGE, bundled, samples
 from tests.support.servers import S3, Postgres, Redis, shared
 from verbfleet import Client
-from verbfleet.broker.caches import PAUSE_SECONDS
+from verbfleet.engine.cache.stores import PAUSE_SECONDS
 
 HEADER = "event_id,service,errors,requests,latency_ms\n"
 

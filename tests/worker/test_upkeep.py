@@ -4,11 +4,11 @@ import pytest
 from sqlalchemy import update
 
 from tests.support.toy_fleet import RealToyFleet
-from verbfleet.fleet.attempt import Stop
-from verbfleet.fleet.runner import MAX_SETBACKS
-from verbfleet.store.tables.jobs import jobs
-from verbfleet.store.tables.workers import workers
-from verbfleet.store.workers import WorkerInfo, this_release
+from verbfleet.jobs.attempt import StopSignal
+from verbfleet.jobs.runner import MAX_SETBACKS
+from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.workers import workers
+from verbfleet.store.database.workers import WorkerInfo, this_release
 from verbfleet.worker.upkeep import Upkeep
 
 
@@ -16,7 +16,7 @@ from verbfleet.worker.upkeep import Upkeep
 def fleet(tmp_path):
     with RealToyFleet(tmp_path, lease_seconds=600) as fleet:
         worker = WorkerInfo("id", "name", ("verbfleet",), 1, this_release(), "none")
-        fleet.round = Upkeep(fleet.fleet, fleet.fleet.mailbox, worker).round
+        fleet.round = Upkeep(fleet.fleet, fleet.fleet.publisher, worker).round
         yield fleet
 
 
@@ -27,7 +27,7 @@ def let_pass(fleet, seconds):
 def test_a_backlog_is_sent_again_only_when_the_broker_has_lost_it(fleet):
     redis = fleet.redis.client()
     for _ in range(30):
-        fleet.desk.submit("echo", {})
+        fleet.service.submit("echo", {})
     for harm in (lambda: None, redis.flushall, lambda: None, lambda: redis.rpop("verbfleet", 4)):
         harm()
         let_pass(fleet, 21 * 600)
@@ -37,7 +37,7 @@ def test_a_backlog_is_sent_again_only_when_the_broker_has_lost_it(fleet):
 
 
 def test_jobs_on_their_way_to_a_slot_are_not_sent_again(fleet):
-    redis, backlog = fleet.redis.client(), [fleet.desk.submit("echo", {}) for _ in range(5)]
+    redis, backlog = fleet.redis.client(), [fleet.service.submit("echo", {}) for _ in range(5)]
     let_pass(fleet, 600)
     for taken, job in enumerate(backlog[:4], 1):
         redis.rpop("verbfleet")
@@ -47,7 +47,7 @@ def test_jobs_on_their_way_to_a_slot_are_not_sent_again(fleet):
 
 
 def test_a_loss_that_other_messages_hide_is_made_up_for_in_the_end(fleet):
-    redis, job = fleet.redis.client(), fleet.desk.submit("echo", {})
+    redis, job = fleet.redis.client(), fleet.service.submit("echo", {})
     redis.lset("verbfleet", 0, "a plain caller's message")
     let_pass(fleet, 21 * 600)
     fleet.round()
@@ -55,22 +55,22 @@ def test_a_loss_that_other_messages_hide_is_made_up_for_in_the_end(fleet):
 
 
 def test_no_job_is_taken_back_until_the_database_has_been_there_for_a_lease(fleet):
-    job = fleet.desk.submit("echo", {})
+    job = fleet.service.submit("echo", {})
     fleet.store.transitions.claim(job.id, "silent")
     let_pass(fleet, 601)
     fleet.round()
-    assert fleet.desk.job(job.id).state == "running"
+    assert fleet.service.job(job.id).state == "running"
     fleet.store.database.run(update(workers).values(steady_since=workers.c.steady_since - 600))
     fleet.round()
-    assert fleet.desk.job(job.id).state == "queued"
+    assert fleet.service.job(job.id).state == "queued"
 
 
 def test_what_stays_unavailable_fails_the_job_in_the_end_with_its_cause(tmp_path):
     with RealToyFleet(tmp_path, lease_seconds=0.05) as fleet:
-        job = fleet.desk.submit("throw", {"value": ["Unavailable", "the disk is full"]})
-        runner = fleet.fleet.runner("name", Stop())
+        job = fleet.service.submit("throw", {"value": ["Unavailable", "the disk is full"]})
+        runner = fleet.fleet.runner("name", StopSignal())
         while runner.run(job.id) is not None:
             pass
         runner.close()
-        job = fleet.desk.job(job.id)
+        job = fleet.service.job(job.id)
     assert (job.state, job.attempt, job.error.message) == ("failed", MAX_SETBACKS, "the disk is full")

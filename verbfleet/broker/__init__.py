@@ -1,1 +1,1 @@
-"""Redis: the Celery app, the step cache and the embedded broker."""
+"""Celery and Redis as transport."""

@@ -24,7 +24,7 @@ def require_broker(settings: Settings) -> str:
 
 
 def create_app(settings: Settings) -> Celery:
-    """It has no result backend, so that nothing but `Mailbox.post` can store a result for a caller."""
+    """It has no result backend, so that nothing but `Publisher.post` can store a result for a caller."""
     for name in _FOREIGN_VARIABLES:
         os.environ.pop(f"CELERY_{name}", None)
     lease = settings.lease_seconds

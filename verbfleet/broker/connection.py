@@ -11,8 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from verbfleet.broker.cache_index import Unreachable
-from verbfleet.errors import Misconfigured, Unavailable
+from verbfleet.errors import Misconfigured, Unavailable, Unreachable
 
 TIMEOUT_SECONDS = 2
 

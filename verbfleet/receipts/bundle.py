@@ -13,8 +13,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from verbfleet.errors import Refusal
 from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer, require_within
+from verbfleet.receipts.ed25519 import PublicKey
 from verbfleet.receipts.envelope import INPUTS, NODES, OUTPUTS, RECIPE, Envelope, Statement
-from verbfleet.receipts.keys import PublicKey
 from verbfleet.schemas.canonical import canonical, parse_json
 from verbfleet.schemas.contract import Contract, code_digest
 from verbfleet.schemas.inputs import BlobRef, RunInputs

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from verbfleet.errors import Refusal
-from verbfleet.receipts.keys import PrivateKey, PublicKey
+from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
 from verbfleet.schemas.canonical import JsonObject, canonical, is_pin, parse_json
 from verbfleet.schemas.job import Receipt
 

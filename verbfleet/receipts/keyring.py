@@ -12,12 +12,12 @@ from pathlib import Path
 from sqlalchemy import select
 
 from verbfleet.errors import Misconfigured, Refusal, Unavailable
-from verbfleet.receipts.keys import PrivateKey, PublicKey
+from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
 from verbfleet.schemas.receipts import RecordedKey
 from verbfleet.settings import Settings
-from verbfleet.store.database import Database
-from verbfleet.store.facts import Facts
-from verbfleet.store.tables.facts import facts
+from verbfleet.store.database.connection import Database
+from verbfleet.store.database.metadata import FleetMetadata
+from verbfleet.store.database.tables.facts import facts
 
 KEY_FILE = "signing-key.pem"
 MAX_KEY_BYTES = 1 << 16
@@ -75,7 +75,7 @@ def _load(path: Path, version: tuple[int, ...], database: Database) -> PrivateKe
 
 def _record(key: PublicKey, database: Database) -> None:
     record = RecordedKey(key_id=key.key_id, pem=key.pem, recorded_at=datetime.now(UTC))
-    Facts(database).setdefault(_FACT + key.key_id, record.model_dump_json())
+    FleetMetadata(database).setdefault(_FACT + key.key_id, record.model_dump_json())
 
 
 def _write(key: PrivateKey, path: Path, publish: Callable[[Path, Path], None]) -> None:

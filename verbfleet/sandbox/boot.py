@@ -22,7 +22,7 @@ def cache_bytecode(library_folders: list[str]) -> None:
     """Once confined it cannot, and after an installer that compiles nothing every start would be slow."""
     import compileall
 
-    ours = [PACKAGE / name for name in ("nodes", "runtime", "sandbox")]
+    ours = [PACKAGE / name for name in ("data", "sandbox")]
     polars = [Path(folder, "polars") for folder in library_folders]
     for folder in ours + polars:
         if os.access(folder, os.W_OK):
@@ -44,11 +44,11 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
-    if options["service"] == "session":
+    if options["service"] == "data.executor":
         cache_bytecode(options["libraries"])
 
     level = confine(options["libraries"])
-    service = importlib.import_module(f"verbfleet.sandbox.{options['service']}")
+    service = importlib.import_module(f"verbfleet.{options['service']}")
 
     # Standard error served to explain a failed start. From here on it could carry users' data.
     os.dup2(nowhere, 2)

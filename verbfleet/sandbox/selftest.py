@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from verbfleet.errors import Crashed, Refusal
-from verbfleet.sandbox.child import Child, Pulse
 from verbfleet.sandbox.confine import ENVIRONMENT
+from verbfleet.sandbox.process import Pulse, SandboxProcess
 from verbfleet.sandbox.supervisor import Sandbox, shortfall
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject
@@ -27,7 +27,7 @@ def sandbox_target(sandbox: Sandbox, pulse: Pulse) -> JsonObject:
         with sandbox.child(pulse) as standing:
             if lacking := shortfall(standing.level):
                 return {"result": "not_run", "evidence": lacking}
-        with sandbox.fresh_child(pulse, "plain") as child:
+        with sandbox.fresh_child(pulse, "sandbox.function_server") as child:
             reached = try_canaries(child)
     except (Crashed, Refusal, OSError) as error:
         return {"result": "fail", "evidence": f"the self-test could not run: {error}"}
@@ -36,7 +36,7 @@ def sandbox_target(sandbox: Sandbox, pulse: Pulse) -> JsonObject:
     return {"result": "pass", "evidence": f"under {child.level}, node code could not {', '.join(reached)}"}
 
 
-def try_canaries(child: Child) -> dict[str, bool]:
+def try_canaries(child: SandboxProcess) -> dict[str, bool]:
     """Whether each attempt succeeded, in a child of the `plain` service."""
     with canaries() as targets:
         request = {"source": PROBES.read_text(), "function": "probe", "inputs": {"canaries": targets}}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from verbfleet.errors import Refusal, VerbfleetError
-from verbfleet.sandbox.child import Child, Limits, Pulse, Service
 from verbfleet.sandbox.confine import CONFINED
+from verbfleet.sandbox.process import Limits, Pulse, SandboxProcess, Service
 from verbfleet.sandbox.wire import Frame
 
 RETIRE_ABOVE_SHARE = 0.25
@@ -18,7 +18,7 @@ class Sandbox:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._standing: Child | None = None
+        self._standing: SandboxProcess | None = None
         self._owner = os.getpid()
 
     def warm(self) -> None:
@@ -27,15 +27,17 @@ class Sandbox:
             self._standing, self._owner = None, os.getpid()
         if self._standing and not self._standing.alive:
             self.close()
-        self._standing = self._standing or Child(self._limits)
+        self._standing = self._standing or SandboxProcess(self._limits)
 
-    def child(self, pulse: Pulse, *, foreign_code: bool = False) -> AbstractContextManager[Child]:
-        return self.fresh_child(pulse, "session") if foreign_code else self._standing_child(pulse)
+    def child(self, pulse: Pulse, *, foreign_code: bool = False) -> AbstractContextManager[SandboxProcess]:
+        return self.fresh_child(pulse, "data.executor") if foreign_code else self._standing_child(pulse)
 
     @contextmanager
-    def fresh_child(self, pulse: Pulse, service: Service, hash_seed: int | None = None) -> Iterator[Child]:
+    def fresh_child(
+        self, pulse: Pulse, service: Service, hash_seed: int | None = None
+    ) -> Iterator[SandboxProcess]:
         """For proposed or adopted code, which may spoil it: it serves nothing afterwards."""
-        with closing(Child(self._limits, service, hash_seed)) as child:
+        with closing(SandboxProcess(self._limits, service, hash_seed)) as child:
             child.serve(pulse)
             if child.level != CONFINED and not self._limits.allow_unconfined_code:
                 raise Refusal(
@@ -46,7 +48,7 @@ class Sandbox:
             yield child
 
     @contextmanager
-    def _standing_child(self, pulse: Pulse) -> Iterator[Child]:
+    def _standing_child(self, pulse: Pulse) -> Iterator[SandboxProcess]:
         child = self._take_standing()
         ready = False
         try:
@@ -67,13 +69,13 @@ class Sandbox:
             self._standing.close()
         self._standing = None
 
-    def _take_standing(self) -> Child:
+    def _take_standing(self) -> SandboxProcess:
         self.warm()
         child, self._standing = self._standing, None
         assert child is not None
         return child
 
-    def _put_back(self, child: Child) -> None:
+    def _put_back(self, child: SandboxProcess) -> None:
         try:
             child.serve(lambda: None)
             child.ask(Frame({"op": "forget"}))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from verbfleet.schemas.base import Document, Pin, Sha256
 from verbfleet.schemas.job import Request
-from verbfleet.schemas.requests import RecipeSlot
+from verbfleet.schemas.requests import RecipeField
 
 MAX_CASES = 5000
 MAX_NAME_LENGTH = 200
@@ -14,7 +14,7 @@ MAX_REASON_LENGTH = 400
 
 
 class BatchRequest(Request):
-    recipe: RecipeSlot
+    recipe: RecipeField
     cases: dict[str, Any] | list[Any]
     """The inputs of up to 5,000 runs, by name. Those of a list are named by their place, from 1."""
     use_cache: bool = True

@@ -7,8 +7,8 @@ from pydantic import Field
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Request
 
-RecipeSlot = Annotated[str | JsonObject, Field(description="A recipe, its pin, or a bundled recipe's id.")]
-InputsSlot = str | JsonObject | None
+RecipeField = Annotated[str | JsonObject, Field(description="A recipe, its pin, or a bundled recipe's id.")]
+InputsField = str | JsonObject | None
 
 
 class VerifyRequest(Request):
@@ -17,16 +17,16 @@ class VerifyRequest(Request):
 
 
 class CompileRequest(Request):
-    recipe: RecipeSlot
+    recipe: RecipeField
     emit_python: bool = True
     """Store the standalone module as a blob."""
-    inputs: InputsSlot = None
+    inputs: InputsField = None
     """When given, the recipe is also tried on the head of each input, to catch a wrong column."""
 
 
 class RunRequest(Request):
-    recipe: RecipeSlot
-    inputs: InputsSlot = None
+    recipe: RecipeField
+    inputs: InputsField = None
     """Values or uploaded files by entry port, or the pin of such a map. Unset, the recipe's samples."""
     use_cache: bool = True
     """Reuse steps from the shared cache, and add to it."""
@@ -35,7 +35,7 @@ class RunRequest(Request):
 
 
 class CompareRequest(Request):
-    baseline: RecipeSlot
-    variant: RecipeSlot
-    inputs: InputsSlot = None
+    baseline: RecipeField
+    variant: RecipeField
+    inputs: InputsField = None
     """The inputs of both runs. Unset, the baseline's samples."""

@@ -8,7 +8,7 @@ from verbfleet.schemas.base import Document, Pin, Sha256
 from verbfleet.schemas.batch import Reason
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Request
-from verbfleet.schemas.requests import InputsSlot, RecipeSlot
+from verbfleet.schemas.requests import InputsField, RecipeField
 
 MAX_VARIANTS = 1000
 
@@ -16,8 +16,8 @@ Values = Annotated[list[Any], Field(min_length=1, max_length=MAX_VARIANTS)]
 
 
 class TuneRequest(Request):
-    baseline: RecipeSlot
-    inputs: InputsSlot = None
+    baseline: RecipeField
+    inputs: InputsField = None
     """The inputs of every run. Unset, the baseline's samples."""
     candidates: Annotated[dict[str, Values], Field(min_length=1, max_length=16)]
     """The values to try, by `step.param`. Each combination is a variant."""

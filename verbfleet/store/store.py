@@ -1,20 +1,20 @@
 """Everything that one database keeps, under one name."""
 
 from verbfleet.settings import Settings
-from verbfleet.store.database import Database
-from verbfleet.store.facts import Facts
-from verbfleet.store.jobs import Jobs
-from verbfleet.store.nouns import Nouns
-from verbfleet.store.overdue import Overdue
-from verbfleet.store.receipts import Receipts
-from verbfleet.store.transitions import Transitions
-from verbfleet.store.workers import Workers
+from verbfleet.store.database.connection import Database
+from verbfleet.store.database.jobs import Jobs
+from verbfleet.store.database.metadata import FleetMetadata
+from verbfleet.store.database.nouns import Nouns
+from verbfleet.store.database.overdue import Overdue
+from verbfleet.store.database.receipts import Receipts
+from verbfleet.store.database.transitions import Transitions
+from verbfleet.store.database.workers import Workers
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.database = Database(settings)
-        self.facts = Facts(self.database)
+        self.metadata = FleetMetadata(self.database)
         self.nouns = Nouns(self.database)
         self.receipts = Receipts(self.database)
         self.workers = Workers(self.database)

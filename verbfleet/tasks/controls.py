@@ -3,8 +3,8 @@
 from typing import Any
 
 from verbfleet.errors import Refusal
-from verbfleet.fleet.fleet import Fleet
-from verbfleet.fleet.intake import parse_meta
+from verbfleet.jobs.fleet import Fleet
+from verbfleet.jobs.intake import parse_meta
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import DEFAULT_SCOPE, Job
 
@@ -21,7 +21,7 @@ def control(fleet: Fleet, name: str, args: list[Any], kwargs: JsonObject) -> Job
     job_id = given["job_id"]
     # Whoever can write to the broker is trusted, so the id alone finds the job.
     found = None if meta.scope else fleet.store.jobs.get(job_id)
-    desk = fleet.desk(found.scope if found else meta.scope or DEFAULT_SCOPE, meta.actor)
+    service = fleet.service(found.scope if found else meta.scope or DEFAULT_SCOPE, meta.actor)
     if name == "answer":
-        return desk.answer(job_id, given["answer"])
-    return desk.cancel(job_id) if name == "cancel" else desk.job(job_id)
+        return service.answer(job_id, given["answer"])
+    return service.cancel(job_id) if name == "cancel" else service.job(job_id)

@@ -9,8 +9,8 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 
-from verbfleet.broker.mailbox import ACCEPTED_HEADER, TASK_PREFIX
-from verbfleet.fleet.intake import new_job_id
+from verbfleet.broker.publisher import ACCEPTED_HEADER, TASK_PREFIX
+from verbfleet.jobs.intake import new_job_id
 
 UNKNOWN_TASK = TASK_PREFIX + "unknown"
 REDACTED = "(redacted)"

@@ -8,18 +8,18 @@ from typing import Any
 from celery import Celery
 from celery.exceptions import Reject
 
-from verbfleet.broker.mailbox import TASK_PREFIX
+from verbfleet.broker.publisher import TASK_PREFIX
 from verbfleet.errors import Unavailable
-from verbfleet.fleet.logs import fields, whereabouts
+from verbfleet.jobs.logs import fields, whereabouts
 from verbfleet.tasks.controls import CONTROLS
 from verbfleet.tasks.guard import UNKNOWN_TASK, GuardedRequest
-from verbfleet.tasks.slot import NotNow, Slot, Summary
+from verbfleet.tasks.handler import MessageHandler, NotNow, Summary
 
 log = logging.getLogger(__name__)
 
 
 def register_tasks(
-    app: Celery, verbs: Iterable[str], slot: Callable[[], Slot], back_off_seconds: float
+    app: Celery, verbs: Iterable[str], slot: Callable[[], MessageHandler], back_off_seconds: float
 ) -> None:
     def task(self: Any, name: str, queue: str, body: str | None, revoked: bool) -> Summary:
         """Celery drops a message whose task raises, and it may be the only copy of a request."""

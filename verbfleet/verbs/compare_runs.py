@@ -4,39 +4,43 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from verbfleet.engine.cache.steps import PrivateCache
+from verbfleet.engine.compiler.entries import bind_entries, ports_named
+from verbfleet.engine.run.differences import Differences, changed_steps
+from verbfleet.engine.run.driver import Run
 from verbfleet.errors import Refusal
-from verbfleet.execution.differences import Differences, changed_steps
-from verbfleet.execution.entries import bind_entries, ports_named
-from verbfleet.execution.run import Run
-from verbfleet.execution.stepcache import PrivateCache
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.products import Comparison
 from verbfleet.schemas.requests import CompareRequest
-from verbfleet.verbs.base import Done, Verb
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
+from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.signing import Signer
 from verbfleet.verbs.run_recipe import receipt_of
-from verbfleet.verbs.signing import Signer
-from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.verb import Done, Verb
 
 SIDES = ("baseline", "variant")
 
 
 def compare_runs(request: CompareRequest, context: Context) -> Done:
-    shelf, cache = context.shelf, PrivateCache()
+    storage, cache = context.storage, PrivateCache()
     given, plans, runs, outputs = {}, {}, {}, {}
     for side, slot in zip(SIDES, (request.baseline, request.variant), strict=True):
         with _naming(side):
-            given[side] = read_recipe(slot, shelf)
+            given[side] = read_recipe(slot, storage)
             plans[side] = given[side].compile(context.catalog)
-    inputs, warnings = read_inputs(request.inputs, given["baseline"], shelf)
+    inputs, warnings = read_inputs(request.inputs, given["baseline"], storage)
     wanted = [key for key in inputs.inputs if any(ports_named(plan, key) for plan in plans.values())]
     for side, plan in plans.items():
         with _naming(side):
             runs[side] = Run(
-                context.site, plan, bind_entries(plan, inputs.inputs, spare=wanted), cache=cache, prove=True
+                context.run_context,
+                plan,
+                bind_entries(plan, inputs.inputs, spare=wanted),
+                cache=cache,
+                prove=True,
             )
     baseline, variant = runs.values()
 
@@ -53,23 +57,26 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
     before, after = (StoredOutputs.model_validate(outputs[side]) for side in SIDES)
     details: JsonObject = {
         "changed_outputs": differences.outputs(
-            before, after, partial(context.tools.blobs.get, context.scope)
+            before, after, partial(context.resources.blobs.get, context.scope)
         ),
         "changed_metrics": differences.metrics(),
     }
     for side, run in runs.items():
-        receipt, inputs_ref = receipt_of(run, outputs[side], context), keep_inputs(inputs, run.entries, shelf)
+        receipt, inputs_ref = (
+            receipt_of(run, outputs[side], context),
+            keep_inputs(inputs, run.entries, storage),
+        )
         envelope, pins = signer.sign(receipt, run.plan, inputs_ref)
         details[side] = {
             "receipt": receipt.to_json(),
             "envelope": envelope,
             **pins,
             "inputs_ref": inputs_ref,
-            "outputs_ref": shelf.keep(outputs[side]),
+            "outputs_ref": storage.keep(outputs[side]),
         }
     product = {
-        "baseline_ref": shelf.keep_bytes(given["baseline"].body),
-        "variant_ref": shelf.keep_bytes(given["variant"].body),
+        "baseline_ref": storage.keep_bytes(given["baseline"].body),
+        "variant_ref": storage.keep_bytes(given["variant"].body),
         "tool_code": context.tool_code,
         "changed_steps": [{"step_id": s, "change": clip(change, 300)} for s, change in changed.items()][:64],
         "shared_steps": shared,

@@ -1,28 +1,28 @@
 """compile-recipe: check a recipe, and say what it would run."""
 
-from verbfleet.compiler.emit import emit_module
-from verbfleet.compiler.mermaid import mermaid
-from verbfleet.compiler.plan import compile_recipe
+from verbfleet.engine.compiler.emit import emit_module
+from verbfleet.engine.compiler.entries import bind_entries
+from verbfleet.engine.compiler.mermaid import mermaid
+from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.errors import Refusal
-from verbfleet.execution.entries import bind_entries
 from verbfleet.schemas.base import MAX_DIAGNOSTICS
 from verbfleet.schemas.canonical import JsonObject, pin_of, sha256
 from verbfleet.schemas.inputs import RunInputs
 from verbfleet.schemas.job import FollowUp
 from verbfleet.schemas.products import CompileReport
 from verbfleet.schemas.requests import CompileRequest
-from verbfleet.verbs.base import Done, Verb
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
-from verbfleet.verbs.slots import read_recipe
-from verbfleet.verbs.trial import try_on_head
+from verbfleet.verbs.common.arguments import read_recipe
+from verbfleet.verbs.common.trial import try_on_head
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.verb import Done, Verb
 
 
 def compile_twice(request: CompileRequest, context: Context) -> Done:
     report: JsonObject = {"recipe_ref": "inline", "tool_code": context.tool_code, "model_calls": 0}
     try:
-        given = read_recipe(request.recipe, context.shelf)
-        report |= {"recipe_ref": context.shelf.keep_bytes(given.body), "recipe_sha256": sha256(given.body)}
+        given = read_recipe(request.recipe, context.storage)
+        report |= {"recipe_ref": context.storage.keep_bytes(given.body), "recipe_sha256": sha256(given.body)}
         plan, replay = (compile_recipe(given.recipe, context.catalog) for _ in range(2))
     except Refusal as refusal:
         report |= {"valid": False, "replay_identical": False, "plan_sha256": None, "error_code": refusal.code}
@@ -46,7 +46,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
         "error_code": None,
         "diagnostics": [],
         "emitted_python_sha256": module and sha256(module),
-        "emitted_python_ref": module and context.tools.blobs.put(context.scope, module),
+        "emitted_python_ref": module and context.resources.blobs.put(context.scope, module),
     }
     checks = {
         "replay-identical": report["replay_identical"],
@@ -64,7 +64,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
             verb="run-recipe", request={"recipe": pin_of(given.body)}, reason="Add inputs, and run it."
         )
         return conclude(VERB, report, checks, details=details, warnings=plan.warnings, next=[follow_up])
-    inputs = RunInputs.read(context.shelf.resolve(request.inputs, "inputs"))
+    inputs = RunInputs.read(context.storage.resolve(request.inputs, "inputs"))
     trial = try_on_head(plan, bind_entries(plan, inputs.inputs), context)
     return conclude(
         VERB,

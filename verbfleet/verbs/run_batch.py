@@ -6,11 +6,11 @@ from verbfleet.errors import Refusal, TooLarge
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.batch import MAX_CASES, MAX_NAME_LENGTH, BatchManifest, BatchRequest, Case
 from verbfleet.schemas.job import JobWarning
-from verbfleet.verbs.base import Child, Done, Spawn, Verb
-from verbfleet.verbs.children import reason_of, receipt_sha256_of
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
-from verbfleet.verbs.slots import read_recipe
+from verbfleet.verbs.common.arguments import read_recipe
+from verbfleet.verbs.common.children import reason_of, receipt_sha256_of
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.verb import ChildJob, Done, Spawn, Verb
 
 
 def run_batch(request: BatchRequest, context: Context) -> Done | Spawn:
@@ -20,13 +20,13 @@ def run_batch(request: BatchRequest, context: Context) -> Done | Spawn:
 
 def _fan_out(request: BatchRequest, cases: dict[str, Any], context: Context) -> Spawn:
     """A fault in the recipe blocks the batch. Each case's inputs are left for its own job to judge."""
-    given = read_recipe(request.recipe, context.shelf)
+    given = read_recipe(request.recipe, context.storage)
     given.compile(context.catalog)
-    recipe_ref = context.shelf.keep_bytes(given.body)
+    recipe_ref = context.storage.keep_bytes(given.body)
     shared = {"recipe": recipe_ref, **request.model_dump(include={"use_cache", "verify_equivalence"})}
     # A run with null inputs would use the recipe's samples, and pass them off as this case's.
     requests = ({**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values())
-    return Spawn([Child("run-recipe", each) for each in requests], {"recipe_ref": recipe_ref})
+    return Spawn([ChildJob("run-recipe", each) for each in requests], {"recipe_ref": recipe_ref})
 
 
 def _report(names: list[str], context: Context) -> Done:

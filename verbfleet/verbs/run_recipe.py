@@ -2,34 +2,34 @@
 
 from dataclasses import replace
 
+from verbfleet.engine.compiler.entries import bind_entries
+from verbfleet.engine.run.driver import Run
+from verbfleet.engine.versions import engine, environment
 from verbfleet.errors import Refusal
-from verbfleet.execution.engine import engine, environment
-from verbfleet.execution.entries import bind_entries
-from verbfleet.execution.run import Run
 from verbfleet.schemas.canonical import JsonObject, digest
 from verbfleet.schemas.job import Receipt
 from verbfleet.schemas.products import RunReceipt
 from verbfleet.schemas.requests import RunRequest
-from verbfleet.verbs.base import Done, Verb
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
-from verbfleet.verbs.signing import Signer
-from verbfleet.verbs.slots import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.signing import Signer
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.verb import Done, Verb
 
 
 def run_recipe(request: RunRequest, context: Context) -> Done:
-    shelf = context.shelf
-    given = read_recipe(request.recipe, shelf)
+    storage = context.storage
+    given = read_recipe(request.recipe, storage)
     plan = given.compile(context.catalog)
     if given.expected_plan(plan) not in (None, plan.sha256):
         raise Refusal("the bundled recipe does not compile to its pinned plan", code="plan_mismatch")
-    recipe_ref = shelf.keep_bytes(given.body)
-    inputs, warnings = read_inputs(request.inputs, given, shelf)
+    recipe_ref = storage.keep_bytes(given.body)
+    inputs, warnings = read_inputs(request.inputs, given, storage)
     entries = bind_entries(plan, inputs.inputs)
     signer = Signer(context)
 
-    cache = context.tools.cache if request.use_cache and not inputs.contains_personal_data else None
-    run = Run(context.site, plan, entries, cache=cache, prove=request.verify_equivalence)
+    cache = context.resources.cache if request.use_cache and not inputs.contains_personal_data else None
+    run = Run(context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence)
     try:
         outputs = run.execute()
     except Refusal as refusal:
@@ -43,7 +43,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
 
     receipt = receipt_of(run, outputs, context)
     expected = given.expected_output_for(plan, inputs)
-    inputs_ref = keep_inputs(inputs, entries, shelf)
+    inputs_ref = keep_inputs(inputs, entries, storage)
     envelope, pins = signer.sign(receipt, plan, inputs_ref)
     product = {
         "recipe_ref": recipe_ref,
@@ -59,7 +59,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         "python_equivalence_verified": run.proved,
         "expected_output_sha256": expected,
         "output_matches_expected": expected and receipt.output_sha256 == expected,
-        "outputs_ref": shelf.keep(outputs),
+        "outputs_ref": storage.keep(outputs),
         "environment": environment(),
     }
     inline, omitted = _split_outputs(outputs)
@@ -93,7 +93,7 @@ def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:
         executed_steps=run.executed,
         memo_hits=run.reused,
         proof=run.proof,
-        sandbox=run.sandbox_level or context.tools.sandbox_level,
+        sandbox=run.sandbox_level or context.resources.sandbox_level,
     )
 
 

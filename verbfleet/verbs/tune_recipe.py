@@ -4,17 +4,17 @@ from itertools import islice
 
 from pydantic import Field
 
+from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.errors import Refusal
-from verbfleet.execution.entries import bind_entries
 from verbfleet.schemas.job import FollowUp, Job, JobError, JobWarning, Report
 from verbfleet.schemas.tuning import MAX_VARIANTS, RankedVariant, Round, TuneRequest, Tuning, Variant
-from verbfleet.verbs.base import Child, Done, Spawn, Verb
-from verbfleet.verbs.children import reason_of, receipt_sha256_of
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
-from verbfleet.verbs.grid import Grid, Point
-from verbfleet.verbs.scores import named_metrics, resolve_weights, score_of
-from verbfleet.verbs.slots import read_inputs, read_recipe
+from verbfleet.verbs.common.arguments import read_inputs, read_recipe
+from verbfleet.verbs.common.children import reason_of, receipt_sha256_of
+from verbfleet.verbs.common.grid import Grid, Point
+from verbfleet.verbs.common.scores import named_metrics, resolve_weights, score_of
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.verb import ChildJob, Done, Spawn, Verb
 
 
 class Search(Report):
@@ -30,7 +30,7 @@ class Search(Report):
 
 
 def tune_recipe(request: TuneRequest, context: Context) -> Done | Spawn:
-    given = read_recipe(request.baseline, context.shelf, "baseline")
+    given = read_recipe(request.baseline, context.storage, "baseline")
     plan = given.compile(context.catalog)
     grid = Grid(plan, request.candidates)
     if not context.memory:
@@ -38,10 +38,10 @@ def tune_recipe(request: TuneRequest, context: Context) -> Done | Spawn:
             raise Refusal("weights: all are 0, so every variant would tie")
         if not any(port.port_type == "metrics" for step in plan.steps.values() for port in step.outputs):
             raise Refusal("no step of the baseline has a metrics output to score", code="metric_not_found")
-        bind_entries(plan, read_inputs(request.inputs, given, context.shelf)[0].inputs)
+        bind_entries(plan, read_inputs(request.inputs, given, context.storage)[0].inputs)
         # The baseline goes first and alone: it shows which metrics there are, and caches the shared steps.
-        search = Search(points=[grid.start], recipe_refs=[context.shelf.keep_bytes(given.body)])
-        baseline = Child("run-recipe", {"recipe": request.baseline, "inputs": request.inputs})
+        search = Search(points=[grid.start], recipe_refs=[context.storage.keep_bytes(given.body)])
+        baseline = ChildJob("run-recipe", {"recipe": request.baseline, "inputs": request.inputs})
         return Spawn([baseline], search.to_json())
 
     search = Search.model_validate(context.memory)
@@ -121,13 +121,13 @@ def _decide(request: TuneRequest, search: Search, grid: Grid, variants: int) -> 
         f"a tuning runs at most {MAX_VARIANTS:,} variants": len(search.scored) > MAX_VARIANTS,
     }
     stop = next((reason for reason, holds in reasons_to_stop.items() if holds), None)
-    news = "the baseline is scored" if not number else "no gain" if stale else "a better score"
+    updates = "the baseline is scored" if not number else "no gain" if stale else "a better score"
     return Round(
         round=number,
         variants=variants,
         best_score=best,
         decision="stop" if stop else "continue",
-        reason=stop or f"{news}; {left:,} of {grid.size:,} variants untried",
+        reason=stop or f"{updates}; {left:,} of {grid.size:,} variants untried",
     )
 
 
@@ -136,10 +136,10 @@ def _next_round(request: TuneRequest, search: Search, grid: Grid, best: Point, c
     tried = _tried(search, grid)
     room = min(request.round_size, MAX_VARIANTS + 1 - len(search.scored))
     points = list(islice((point for point in grid.around(best) if point not in tried), room))
-    refs = [context.shelf.keep(grid.recipe(point)) for point in points]
+    refs = [context.storage.keep(grid.recipe(point)) for point in points]
     search.points += points
     search.recipe_refs += refs
-    children = [Child("run-recipe", {"recipe": ref, "inputs": search.inputs_ref}) for ref in refs]
+    children = [ChildJob("run-recipe", {"recipe": ref, "inputs": search.inputs_ref}) for ref in refs]
     return Spawn(children, search.to_json())
 
 

@@ -3,14 +3,14 @@
 from verbfleet.errors import Refusal
 from verbfleet.schemas.products import VerificationReport
 from verbfleet.schemas.requests import VerifyRequest
-from verbfleet.verbs.base import Done, Verb
-from verbfleet.verbs.context import Context
-from verbfleet.verbs.endings import conclude
-from verbfleet.verbs.toolkit import unverified
+from verbfleet.workflow.context import Context
+from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.resources import unverified
+from verbfleet.workflow.verb import Done, Verb
 
 
 def verify_tools(request: VerifyRequest, context: Context) -> Done:
-    verification = context.tools.verify(context.pulse)
+    verification = context.resources.verify(context.pulse)
     report = dict(verification.report)
     if request.run_tessera_integration:
         report["tessera_integration"] = {

@@ -8,7 +8,7 @@ from typing import Any
 from verbfleet.tasks.guard import GuardedConsumer
 
 
-class HardyConsumer(GuardedConsumer):
+class ResilientConsumer(GuardedConsumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Something on the queue that is no message at all costs a reconnection, and not the worker.

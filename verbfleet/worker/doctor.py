@@ -9,22 +9,22 @@ from typing import Any, Literal, NamedTuple
 
 from redis import ResponseError
 
-from verbfleet.broker.caches import open_cache
 from verbfleet.broker.connection import address, connect, faults
-from verbfleet.broker.mailbox import Mailbox
+from verbfleet.broker.publisher import Publisher
+from verbfleet.engine.cache.stores import open_cache
 from verbfleet.errors import VerbfleetError
-from verbfleet.fleet.fleet import Fleet
-from verbfleet.fleet.identity import FLEET_ID_FACT
+from verbfleet.jobs.fleet import Fleet
+from verbfleet.jobs.identity import FLEET_ID_FACT
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.sandbox.confine import CONFINED
 from verbfleet.settings import Settings
-from verbfleet.store import schema
-from verbfleet.store.blobs import open_blobs
-from verbfleet.store.blobs_folder import DRAFTS, Folder
-from verbfleet.store.database import Database
+from verbfleet.store.blobs.folder import DRAFTS, Folder
+from verbfleet.store.blobs.store import open_blobs
+from verbfleet.store.database import schema
+from verbfleet.store.database.connection import Database
 from verbfleet.store.store import Store
-from verbfleet.verbs.toolkit import unverified
 from verbfleet.worker.status import fleet_status
+from verbfleet.workflow.resources import unverified
 
 LOW_DISK_BYTES = 1 << 30
 
@@ -80,7 +80,7 @@ class Doctor:
                 detail = f"it is {f'revision {found}' if found else 'empty'}, and this release needs {needed}"
                 yield Finding("schema", "fail", detail, "Run `verbfleet migrate`.")
                 return
-            self._fleet_id = store.facts.get(FLEET_ID_FACT)
+            self._fleet_id = store.metadata.get(FLEET_ID_FACT)
 
     def _blobs(self) -> Iterator[Finding]:
         blobs = open_blobs(self._settings)
@@ -95,8 +95,8 @@ class Doctor:
         if (url := self._settings.broker_url) is None:
             yield Finding("broker", "ok", "none is set, so jobs run in the calling process")
             return
-        with closing(Mailbox(url, self._settings.result_ttl_seconds)) as mailbox:
-            yield self._owned("broker", mailbox.location, mailbox.fleet_id(), "VERBFLEET_BROKER_URL")
+        with closing(Publisher(url, self._settings.result_ttl_seconds)) as publisher:
+            yield self._owned("broker", publisher.location, publisher.fleet_id(), "VERBFLEET_BROKER_URL")
         info = _redis_info(url)
         yield _eviction("broker eviction", info, queues=True, cache=self._settings.cache_url is None)
         if info.get("aof_enabled"):
@@ -135,7 +135,7 @@ class Doctor:
         if not {"schema", "blobs"} <= self._passed:
             return
         with Fleet(self._settings) as fleet:
-            verification = fleet.toolkit.verify()
+            verification = fleet.resources.verify()
         if verification.faults:
             detail, _, fix = unverified(verification.faults).rpartition(". ")
             yield Finding("code", "fail", detail, f"{fix}.")

@@ -15,7 +15,7 @@ from tornado.web import OutputTransform
 
 from verbfleet.broker.app import create_app
 from verbfleet.errors import Misconfigured
-from verbfleet.fleet.logs import log_to_stderr
+from verbfleet.jobs.logs import log_to_stderr
 from verbfleet.settings import Settings
 
 # Workers leave these out, but a caller with `task_send_sent_event` reports its own arguments.

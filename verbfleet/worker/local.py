@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from verbfleet.broker.connection import address, connect, faults
 from verbfleet.errors import Conflict, Misconfigured, Unavailable
-from verbfleet.fleet.identity import Identity
+from verbfleet.jobs.identity import Identity
 from verbfleet.settings import Settings
-from verbfleet.store.blobs import open_blobs
+from verbfleet.store.blobs.store import open_blobs
 from verbfleet.store.store import Store
 from verbfleet.worker.processes import PYTHON, Processes, Service
 

@@ -21,18 +21,18 @@ from celery.exceptions import SecurityWarning
 
 from verbfleet.broker.app import create_app
 from verbfleet.errors import Unavailable
-from verbfleet.fleet.attempt import Stop
-from verbfleet.fleet.fleet import Fleet
-from verbfleet.fleet.intake import require_queue
-from verbfleet.fleet.logs import fields, log_to_stderr
-from verbfleet.fleet.sweeper import sweep_seconds
-from verbfleet.fleet.ticker import Ticker
+from verbfleet.jobs.attempt import StopSignal
+from verbfleet.jobs.fleet import Fleet
+from verbfleet.jobs.intake import require_queue
+from verbfleet.jobs.logs import fields, log_to_stderr
+from verbfleet.jobs.sweeper import sweep_seconds
+from verbfleet.jobs.ticker import Ticker
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
-from verbfleet.store.workers import WorkerInfo, this_release
+from verbfleet.store.database.workers import WorkerInfo, this_release
+from verbfleet.tasks.handler import MessageHandler
 from verbfleet.tasks.register import register_tasks
-from verbfleet.tasks.slot import Slot
-from verbfleet.worker.consumer import HardyConsumer
+from verbfleet.worker.consumer import ResilientConsumer
 from verbfleet.worker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
@@ -48,17 +48,17 @@ class Worker:
         queues: Sequence[str] = (),
     ) -> None:
         self._app = create_app(fleet.settings)
-        assert fleet.mailbox is not None
+        assert fleet.publisher is not None
         self._fleet = fleet
-        self._mailbox = fleet.mailbox
+        self._publisher = fleet.publisher
         self._name = name or f"{socket.gethostname()}-{os.getpid()}"
         self._concurrency = concurrency or _cores()
         self._queues = tuple(dict.fromkeys(queues)) or (DEFAULT_QUEUE,)
         for queue in self._queues:
             Meta.parse({"queue": require_queue(queue)}, f"--queue {queue!r}")
-        self._stop = Stop()
+        self._stop = StopSignal()
         self._info: WorkerInfo
-        self._slot: Slot
+        self._slot: MessageHandler
 
     def run(self) -> int:
         """Serve until SIGTERM or Ctrl-C. Returns the exit status."""
@@ -81,7 +81,7 @@ class Worker:
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,
             queues=list(self._queues),
-            consumer_cls=HardyConsumer,
+            consumer_cls=ResilientConsumer,
             without_mingle=True,
             without_gossip=True,
             quiet=True,
@@ -99,7 +99,7 @@ class Worker:
         deadline = time.monotonic() + lease
         while True:
             try:
-                self._mailbox.fleet_id()
+                self._publisher.fleet_id()
                 self._fleet.store.database.migrate()
                 return
             except Unavailable as error:
@@ -111,14 +111,14 @@ class Worker:
     def _boot(self) -> None:
         fleet = self._fleet
         # Nothing is claimed for this database's fleet until all of it is known to be free or ours.
-        fleet.identity.require_broker(self._mailbox.fleet_id(), self._mailbox.location)
+        fleet.identity.require_broker(self._publisher.fleet_id(), self._publisher.location)
         fleet.identity.require_blobs()
         fleet.identity.require_broker(
-            self._mailbox.claim_fleet_id(fleet.identity.fleet_id), self._mailbox.location
+            self._publisher.claim_fleet_id(fleet.identity.fleet_id), self._publisher.location
         )
-        fleet.toolkit.verify_at_boot()
+        fleet.resources.verify_at_boot()
         signing_key(fleet.settings, fleet.store.database)  # A wrong key stops the worker, not each job.
-        sandbox = fleet.toolkit.sandbox_level
+        sandbox = fleet.resources.sandbox_level
         self._info = WorkerInfo(
             uuid.uuid4().hex, self._name, self._queues, self._concurrency, this_release(), sandbox
         )
@@ -127,11 +127,11 @@ class Worker:
 
     def _start_slot(self, **_: object) -> None:
         fleet = self._fleet
-        self._slot = Slot(fleet, self._mailbox, fleet.runner(self._name, self._stop))
+        self._slot = MessageHandler(fleet, self._publisher, fleet.runner(self._name, self._stop))
         # The pool gives a dead slot's index to its replacement, so there is always one sweeper.
         if current_process().index == 0:
-            Ticker("sweeper", sweep_seconds(fleet.settings), Upkeep(fleet, self._mailbox, self._info).round)
-        fleet.toolkit.sandbox.warm()
+            Ticker("sweeper", sweep_seconds(fleet.settings), Upkeep(fleet, self._publisher, self._info).round)
+        fleet.resources.sandbox.warm()
 
     def _end_slot(self, **_: object) -> None:
         self._fleet.close()

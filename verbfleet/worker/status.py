@@ -5,10 +5,10 @@ import json
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from verbfleet.store.jobs import IS_OPEN
+from verbfleet.store.database.jobs import IS_OPEN
+from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.receipts import receipts
 from verbfleet.store.store import Store
-from verbfleet.store.tables.jobs import jobs
-from verbfleet.store.tables.receipts import receipts
 
 RECENT_JOBS = 1000
 

@@ -1,0 +1,217 @@
+"""Headless Chromium, against `verbfleet serve`, Redis and a worker."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import ServeProcess
+from tests.support.console import MARKUP, SALES, chromium, node_draft, report_recipe, settled, waiting_review
+from tests.support.fleet import RealFleet
+
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    with chromium() as browser, RealFleet(tmp_path_factory.mktemp("browser")) as real:
+        worker = real.launch_worker()
+        with ServeProcess(real.env, real.folder / "serve.log", database=real.store.database) as server:
+            worker.wait_ready()
+            real.server, real.browser = server, browser
+            yield real
+
+
+@pytest.fixture
+def service(real, scope):
+    return real.fleet.service(scope, "author")
+
+
+@pytest.fixture
+def sign_in(real, scope):
+    """Any script error, or anything that the security policy blocks, fails the test."""
+    contexts, faults = [], []
+
+    def as_person(name, role="submit"):
+        token = real.server.token(role, scope, name)
+        contexts.append(real.browser.new_context(viewport={"width": 1360, "height": 860}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith(real.server.url) or faults.append(sent.url))
+        page.goto(real.server.url)
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
+        page.wait_for_load_state()
+        return page
+
+    yield as_person
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def start_recipe(page):
+    page.get_by_role("link", name="Recipes").click()
+    button(page, "New recipe").click()
+    expect(page.get_by_text("No steps yet")).to_be_visible()
+    page.wait_for_load_state()
+
+
+def add(page, node_id):
+    button(page, f"Add {node_id}").click()
+    expect(page.get_by_label("Node", exact=True)).to_have_value(node_id)
+
+
+def tab_to(page, selector):
+    expect(page.locator(selector)).to_be_attached()
+    page.wait_for_load_state()
+    for _ in range(120):
+        if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"the Tab key never reaches {selector}")
+
+
+def test_build_a_recipe_mend_a_diagnostic_run_it_and_read_the_report(sign_in, tmp_path):
+    page = sign_in("analyst")
+    start_recipe(page)
+    add(page, "ingest.csv_rows")
+    (tmp_path / "sales.csv").write_text(SALES)
+    page.get_by_label("File for csv_rows.raw_csv").set_input_files(tmp_path / "sales.csv")
+    expect(page.locator("#inputs")).to_contain_text("sales.csv")
+
+    add(page, "agg.group_summary")
+    expect(page.locator("#step-group_summary")).to_contain_text("2 faults")
+    expect(page.get_by_label("Group field")).to_have_accessible_description(
+        "This is required. The column to group by."
+    )
+    page.get_by_label("Group field").fill("region")
+    page.get_by_label("Value field").fill("amount")
+    add(page, "format.markdown_report")
+    expect(page.locator("#standing")).to_have_text("ready to run")
+
+    page.get_by_label("Max rows").fill("0")
+    page.locator("#step-csv_rows").click()
+    expect(page.locator("#step-markdown_report")).to_contain_text("1 fault")
+    page.get_by_role("list", name="Diagnostics").get_by_text("must be at least 1").click()
+    page.get_by_label("Max rows").fill("2")
+    page.get_by_label("Title", exact=True).fill("Sales")
+    with page.expect_download() as download:
+        button(page, "Download JSON").click()
+    assert json.loads(download.value.path().read_text())["steps"][2]["params"] == {
+        "max_rows": 2,
+        "title": "Sales",
+    }
+
+    button(page, "Run").click()
+    report = page.locator(".report")
+    expect(report.get_by_role("heading", name="Sales")).to_be_visible()
+    assert report.locator("tbody tr").first.locator("td").all_inner_texts() == [
+        "north",
+        "2",
+        "80.0",
+        "40.0",
+        "50.0",
+    ]
+    expect(page.locator("#receipt")).to_contain_text("signature holds")
+    expect(page.locator(".step.run")).to_have_count(3)
+
+    page.go_back()
+    expect(page.get_by_label("Title", exact=True)).to_have_value("Sales")
+    page.go_back()
+    expect(page.get_by_label("Max rows")).to_have_value("0")
+
+
+def test_a_second_person_reviews_a_proposal_and_its_node_joins_the_editor(sign_in, service):
+    author, reviewer = sign_in("author", "review"), sign_in("reviewer", "owner")
+    reviewer.get_by_role("link", name="Open the inbox").click()
+    expect(reviewer.get_by_text("Nothing waits for you")).to_be_visible()
+    review = waiting_review(service, node_draft(MARKUP))
+
+    author.locator(f"#job-{review.id}").click()
+    expect(author.get_by_text("You are an author of this source")).to_be_visible()
+    expect(button(author, "Accept")).to_have_count(0)
+
+    reviewer.get_by_role("link", name="series.cap").click()
+    expect(reviewer.locator("#source")).to_contain_text(f"# {MARKUP}")
+    expect(reviewer.get_by_text("2 of 2").first).to_be_visible()
+    tab_to(reviewer, "[name=notes]")
+    reviewer.keyboard.type("Small and tested.")
+    tab_to(reviewer, "button[value=accept]")
+    reviewer.keyboard.press("Enter")
+    button(reviewer, "Adopt into the catalog").click()
+    expect(reviewer.get_by_text("adopted", exact=True)).to_be_visible()
+    decided = service.job(review.id)
+    assert (decided.details["reviewer"], decided.result["notes"]) == ("reviewer", "Small and tested.")
+
+    start_recipe(reviewer)
+    add(reviewer, "series.cap")
+    expect(reviewer.get_by_label("Limit", exact=True)).to_have_value("10")
+    expect(reviewer.get_by_label("Limit", exact=True)).to_have_accessible_description(MARKUP)
+
+
+def test_a_recipe_is_changed_run_and_inspected_from_the_keyboard_alone(sign_in):
+    page = sign_in("analyst")
+    press, write = page.keyboard.press, page.keyboard.type
+    for selector in ("#new", "[value=tabular-anomaly-triage]"):
+        tab_to(page, selector)
+        press("Enter")
+    tab_to(page, "#search")
+    write("impute")
+    press("Enter")
+    expect(page.get_by_label("Fields", exact=True)).to_be_focused()
+    write("errors")
+    press("Tab")
+    write("requests")
+    press("Enter")
+    expect(page.locator("#standing")).to_have_text("ready to run")
+    expect(page.get_by_label("Fields, item 2")).to_be_focused()
+
+    tab_to(page, "#run")
+    press("Enter")
+    expect(page.locator("#receipt")).to_be_visible()
+    tab_to(page, "#step-impute_numeric")
+    press("Enter")
+    expect(page.locator("#side")).to_be_focused()
+    expect(page.get_by_label("Fields, item 2")).to_have_value("requests")
+    expect(page.get_by_label("Fields, item 2")).not_to_be_editable()
+
+
+def test_no_page_is_wider_than_a_phone_and_every_control_has_a_name(real, sign_in, service):
+    page, recipe = sign_in("analyst"), report_recipe("W" * 120)
+    run = settled(service, "run-recipe", {"recipe": recipe, "inputs": {"raw_csv": SALES}})
+    asking = settled(service, "compose-recipe", {"goal": "W" * 300})
+    page.set_viewport_size({"width": 360, "height": 700})
+
+    def check():
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, page.url
+        controls = page.locator("input:not([type=hidden]), select, textarea")
+        assert (
+            controls.evaluate_all("all => all.filter(e => !e.labels.length && !e.ariaLabel).map(e => e.id)")
+            == []
+        )
+
+    for path in (
+        "",
+        "inbox",
+        "recipes",
+        f"jobs/{asking.id}",
+        f"jobs/{run.id}/outputs/rejected",
+        f"jobs/{run.id}",
+    ):
+        page.goto(f"{real.server.url}/console/{path}")
+        check()
+    button(page, "Edit recipe").click()
+    expect(page.locator("#editor")).to_be_visible()
+    page.wait_for_load_state()
+    page.locator("#step-read").click()
+    expect(page.get_by_label("Delimiter")).to_be_visible()
+    check()

@@ -1,6 +1,0 @@
-"""Each node again, cell by cell in plain Python. It shares no code with the runtime."""
-
-from tests.nodes.model import row_nodes, set_nodes
-from tests.nodes.model.cells import MODELS, Fails
-
-__all__ = ["MODELS", "Fails", "row_nodes", "set_nodes"]

@@ -1,1 +1,0 @@
-"""The HTTP API. It decides who may ask; the rules of what is asked are the desk's."""

@@ -1,0 +1,1 @@
+"""Reading users' files: delimited text, JSON, Parquet and workbooks."""

@@ -1,0 +1,93 @@
+"""Typing text cells, such as CSV cells and regex groups: by whole column, never from a sample."""
+
+import re
+from collections.abc import Collection, Mapping
+
+import polars as pl
+
+from verbfleet.data.records.values import Records
+
+MISSING_MARKERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+"""In any letter case."""
+
+INTEGER_PATTERN = r"^-?(?:0|[1-9][0-9]*)$"
+NUMBER_PATTERN = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+CODE_RANGES = (("+", ","), ("-00", "-0:"), ("00", "0:"))
+"""Where text that begins with a plus sign or a padding zero sorts."""
+
+
+def is_missing_marker(texts: pl.Series) -> pl.Series:
+    """True for each missing marker and each null."""
+    return texts.str.to_lowercase().is_in(MISSING_MARKERS).fill_null(True)
+
+
+def first_present_cells(texts: pl.Series) -> list[str]:
+    """A few cells that are not missing. One of them is often enough to rule a reading out."""
+    return [cell for cell in texts.head(12).to_list() if cell and cell.lower() not in MISSING_MARKERS]
+
+
+def empty_as_null(texts: pl.Series) -> pl.Series:
+    empty = texts == ""
+    return texts.set(empty, None) if empty.any() else texts
+
+
+def type_cells(texts: pl.Series) -> pl.Series:
+    """Integers or floats where every cell is a number or a marker; else text, with null for empty cells."""
+    first = first_present_cells(texts)
+    if not all(re.fullmatch(NUMBER_PATTERN, cell) for cell in first):
+        return empty_as_null(texts)
+    numbers = None
+    if all(re.fullmatch(INTEGER_PATTERN, cell) for cell in first):
+        numbers = _cast_every_cell(texts, pl.Int64)
+    if numbers is None:
+        numbers = _cast_every_cell(texts, pl.Float64)
+    return empty_as_null(texts) if numbers is None or _has_codes(texts, numbers) else numbers
+
+
+def _cast_every_cell(texts: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    numbers = texts.cast(dtype, strict=False)
+    if dtype == pl.Float64 and not (finite := numbers.is_finite()).all():
+        numbers = numbers.set(~finite.fill_null(True), None)
+    if numbers.null_count() == len(numbers):
+        return None
+    if numbers.null_count() == texts.null_count():
+        return numbers
+    return numbers if is_missing_marker(texts.filter(numbers.is_null())).all() else None
+
+
+def _has_codes(texts: pl.Series, numbers: pl.Series) -> bool:
+    """Whether a cell that Polars casts is no number here: `+44`, `007`, or whole and past 64 bits.
+
+    Text sorts by its bytes, so comparisons find the first two several times faster than a regex.
+    """
+    low = texts.filter(texts < "0:")
+    if len(low) and any(((low >= start) & (low < stop)).any() for start, stop in CODE_RANGES):
+        return True
+    if numbers.dtype == pl.Int64 or not (huge := numbers.abs() >= 2.0**63).any():
+        return False
+    cells = texts.filter(huge)
+    return (cells.str.contains(INTEGER_PATTERN) & cells.cast(pl.Int64, strict=False).is_null()).any()
+
+
+def blurred_example(texts: pl.Series, typed: pl.Series) -> str | None:
+    """Two different cells that typing made equal, as `3.1 and 3.10`."""
+    if typed.dtype == pl.String or (typed.dtype == pl.Int64 and not (texts == "-0").any()):
+        return None
+    spellings = texts.hash().arg_unique()
+    values = typed.gather(spellings)
+    if len(values.arg_unique()) == len(values):
+        return None
+    repeats = (~values.is_first_distinct() & values.is_not_null()).arg_true()
+    if repeats.is_empty():
+        return None
+    return " and ".join(texts.gather(spellings).filter(values == values[repeats[0]]).head(2))
+
+
+def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Collection[str] = ()) -> Records:
+    typed = {
+        name: empty_as_null(texts) if name in keep_text else type_cells(texts)
+        for name, texts in columns.items()
+    }
+    examples = {name: blurred_example(columns[name], column) for name, column in typed.items()}
+    blurred = {name: example for name, example in examples.items() if example}
+    return Records({name: column.rechunk() for name, column in typed.items()}, height, blurred)

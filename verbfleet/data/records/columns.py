@@ -1,0 +1,179 @@
+"""Finding a column by name, and making new records from old."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+
+import polars as pl
+
+from verbfleet.data.records.selections import keep_cells
+from verbfleet.data.records.spelling import json_texts
+from verbfleet.data.records.values import (
+    JSON_CELLS,
+    LARGEST_EXACT_INTEGER,
+    MIXED_NUMBERS,
+    Records,
+    column_parts,
+    json_column,
+    mixed_column,
+)
+from verbfleet.data.records.vectors import count_true, largest_magnitude, nulls, or_else, presence, repeated
+from verbfleet.data.steps import StepFailure
+
+MOST_NAMES_LISTED = 30
+LONGEST_QUOTATION = 60
+
+
+def quoted(text: str) -> str:
+    """Users' text in a message: on one line, and short."""
+    return repr(text if len(text) <= LONGEST_QUOTATION else text[:LONGEST_QUOTATION] + "…")
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = len(names) - MOST_NAMES_LISTED
+    return ", ".join(map(quoted, names[:MOST_NAMES_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def loose_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "_", name.strip().casefold())
+
+
+def match_column(rows: Records, name: str) -> str | None:
+    """The column's own name: an exact match, else the only loose one. With no rows, every name matches."""
+    if name in rows.columns:
+        return name
+    matches = [column for column in rows.columns if loose_name(column) == loose_name(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if not rows.height:
+        return name
+    if matches:
+        raise StepFailure(f"{quoted(name)} could mean any of the columns {listed(matches)}; spell it exactly")
+    return None
+
+
+def describe_unknown(name: str, known: Iterable[str], noun: str) -> str:
+    by_loose_name = {loose_name(item): item for item in known}
+    close = get_close_matches(loose_name(name), by_loose_name, n=1)
+    suggestion = f" (did you mean {quoted(by_loose_name[close[0]])}?)" if close else ""
+    others = f"the {noun}s are {listed(known)}" if by_loose_name else f"there are no {noun}s"
+    return f"there is no {noun} {quoted(name)}{suggestion}; {others}"
+
+
+def find_column(rows: Records, name: str) -> str:
+    found = match_column(rows, name)
+    if found is None:
+        raise StepFailure(describe_unknown(name, rows.columns, "column"))
+    return found
+
+
+def column_of(rows: Records, name: str) -> pl.Series:
+    column = rows.columns.get(find_column(rows, name))
+    return nulls(pl.String, 0) if column is None else column
+
+
+def with_column(rows: Records, name: str, column: pl.Series) -> Records:
+    """The rows with a column added, or put in the place of one of the same name."""
+    blurred = {other: example for other, example in rows.blurred.items() if other != name}
+    return Records({**rows.columns, name: column}, rows.height, blurred)
+
+
+def each_column(rows: Records, change: Callable[[pl.Series], pl.Series], height: int) -> Records:
+    return Records({name: change(column) for name, column in rows.columns.items()}, height, rows.blurred)
+
+
+def slice_rows(rows: Records, start: int, length: int) -> Records:
+    height = max(0, min(length, rows.height - start))
+    return (
+        rows
+        if height == rows.height
+        else each_column(rows, lambda column: column.slice(start, height), height)
+    )
+
+
+def keep_rows(rows: Records, mask: pl.Series) -> Records:
+    """The rows that the mask marks. A null marks none."""
+    height = count_true(mask)
+    return (
+        rows if height == rows.height else each_column(rows, lambda column: keep_cells(column, mask), height)
+    )
+
+
+def split_rows(rows: Records, mask: pl.Series) -> tuple[Records, Records]:
+    """The rows that the mask marks, and all the others."""
+    mask = or_else(mask, False)
+    return keep_rows(rows, mask), keep_rows(rows, ~mask)
+
+
+def take_rows(rows: Records, positions: pl.Series) -> Records:
+    """The rows at these positions. A null position gives a row of nulls."""
+
+    def take(column: pl.Series) -> pl.Series:
+        if column.dtype == MIXED_NUMBERS:
+            numbers, whole = column_parts(column)
+            return mixed_column(numbers.gather(positions), or_else(whole.gather(positions), False))
+        if column.dtype == JSON_CELLS:
+            texts = column_parts(column)[0].gather(positions)
+            return json_column(texts.zip_with(positions.is_not_null(), repeated("null", len(texts))))
+        return column.gather(positions)
+
+    return each_column(rows, take, len(positions))
+
+
+def is_absent(column: pl.Series) -> pl.Series:
+    return column_parts(column)[0].is_null() if column.dtype == JSON_CELLS else repeated(False, len(column))
+
+
+def is_null_or_absent(column: pl.Series) -> pl.Series:
+    if column.dtype == JSON_CELLS:
+        return or_else(column_parts(column)[0] == "null", True)
+    return (column_parts(column)[0] if column.dtype == MIXED_NUMBERS else column).is_null()
+
+
+def in_one_type(columns: Sequence[pl.Series]) -> list[pl.Series]:
+    """The same cells in columns of one dtype, so that they can be merged."""
+    dtypes = {column.dtype for column in columns if column.null_count() < len(column)}
+    if len(dtypes) <= 1 and not any(dtype.is_nested() for dtype in dtypes):
+        dtype = dtypes.pop() if dtypes else columns[0].dtype
+        return [column if column.dtype == dtype else nulls(dtype, len(column)) for column in columns]
+    if all(map(fits_mixed_numbers, columns)):
+        return list(map(as_mixed_numbers, columns))
+    return [json_column(json_texts(column)) for column in columns]
+
+
+def fits_mixed_numbers(column: pl.Series) -> bool:
+    if column.dtype == pl.Int64:
+        return bool(largest_magnitude(column) <= LARGEST_EXACT_INTEGER)
+    return column.dtype in (pl.Float64, MIXED_NUMBERS)
+
+
+def as_mixed_numbers(column: pl.Series) -> pl.Series:
+    if column.dtype == MIXED_NUMBERS:
+        return column
+    whole = presence(column) if column.dtype == pl.Int64 else repeated(False, len(column))
+    return mixed_column(column.cast(pl.Float64), whole)
+
+
+def choose_cells(mask: pl.Series, chosen: pl.Series, other: pl.Series) -> pl.Series:
+    """Cells from `chosen` where the mask is true, else from `other`. Each keeps its type."""
+    if not mask.any():
+        return other
+    if mask.all():
+        return chosen
+    chosen, other = in_one_type([chosen, other])
+    return chosen.zip_with(mask, other)
+
+
+def named_columns(pairs: Iterable[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
+    """Columns by name, where a repeated name would lose one."""
+    columns: dict[str, pl.Series] = {}
+    for name, column in pairs:
+        if name in columns:
+            raise StepFailure(f"two columns of the result would be named {quoted(name)}")
+        columns[name] = column
+    return columns

@@ -1,0 +1,96 @@
+"""A run's terminal outputs: whole, one by one, or a page of rows."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Response
+from pydantic import Field
+
+from verbfleet.errors import Refusal
+from verbfleet.interfaces.api.dependencies import Parameters, Service
+from verbfleet.interfaces.api.openapi import content
+from verbfleet.interfaces.api.replies import download
+from verbfleet.interfaces.api.routes.jobs import TheJob
+from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
+from verbfleet.schemas.job import Report
+from verbfleet.store.blobs.store import CHUNK_BYTES
+
+router = APIRouter(prefix="/v1/jobs/{job_id}/outputs", tags=["outputs"])
+
+MAX_ROWS = 10_000
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "jsonl": "application/jsonl",
+    "text": "text/plain",
+}
+PORT_TYPES = {"csv": ("records",), "jsonl": ("records",), "text": ("text", "artifact")}
+FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
+
+
+class Form(Parameters):
+    format: Literal["json", "csv", "jsonl", "text"] = "json"
+    """`csv` and `jsonl` are for records, and `text` for text and artifacts."""
+
+
+class Window(Parameters):
+    offset: Annotated[int, Field(ge=0)] = 0
+    limit: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 100
+
+
+class RowPage(Report):
+    rows: list[Any]
+    total: int
+    columns: list[str] | None
+    """For records, in their order."""
+
+
+def _outputs(job: TheJob, service: Service) -> Outputs:
+    return Outputs(job, service)
+
+
+TheOutputs = Annotated[Outputs, Depends(_outputs)]
+
+
+@router.get("", responses={200: content({"type": "object"})})
+def download_outputs(outputs: TheOutputs) -> Response:
+    """Canonical JSON by step and port. Its SHA-256 is the receipt's `output_sha256`."""
+    return download(outputs.json(), "outputs.json", MEDIA_TYPES["json"])
+
+
+@router.get("/{name}", responses={200: FILES})
+def download_output(name: str, outputs: TheOutputs, query: Annotated[Form, Query()]) -> Response:
+    """`name` is `step.port`, or a port's name where only one step has it."""
+    form = query.format
+    if form == "json":
+        return download(outputs.json(name), f"{name}.json", MEDIA_TYPES[form])
+    _require_type(outputs, name, PORT_TYPES[form], f"the format {form}")
+    records_format: RecordsFormat = "jsonl" if form == "jsonl" else "csv"
+    file_name = outputs.file_name(name, records_format)
+    return download(_written(outputs, name, records_format), file_name, MEDIA_TYPES[form])
+
+
+@router.get("/{name}/rows")
+def read_rows(name: str, outputs: TheOutputs, query: Annotated[Window, Query()]) -> RowPage:
+    """A page of a `records` or `series` output. Only the stored parts that hold it are read."""
+    _require_type(outputs, name, ("records", "series"), "paging")
+    port = outputs.port(name)
+    rows = outputs.page(name, query.offset, query.limit)
+    return RowPage(rows=rows, total=port.rows or 0, columns=port.columns)
+
+
+def _require_type(outputs: Outputs, name: str, port_types: tuple[str, ...], what: str) -> None:
+    if (found := outputs.port(name).port_type) not in port_types:
+        raise Refusal(f"{what} is for {' and '.join(port_types)} outputs, and {name} is {found}")
+
+
+def _written(outputs: Outputs, name: str, records_format: RecordsFormat) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+        path = Path(folder) / "output"
+        outputs.write(name, path, records_format)
+        file = path.open("rb")
+    with file:  # Its name is gone, so nothing stays behind if the caller hangs up.
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk

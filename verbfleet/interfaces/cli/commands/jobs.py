@@ -1,0 +1,107 @@
+"""Commands that submit, list and steer jobs."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from verbfleet.errors import Refusal
+from verbfleet.interfaces.cli.options import Actor, JobArgument, Json, OutFolder, OutFormat
+
+app = typer.Typer()
+
+Wait = Annotated[bool, typer.Option("--wait", help="Stay until the job ends or asks a question.")]
+State = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
+
+
+@app.command(rich_help_panel="Jobs")
+def submit(
+    verb: Annotated[str, typer.Argument(metavar="VERB", help="Such as run-recipe or compose-recipe.")],
+    request: Annotated[
+        Path, typer.Argument(metavar="REQUEST.json", help="JSON or YAML; - is standard input.")
+    ],
+    wait: Wait = False,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Send a request to any verb."""
+    from verbfleet.interfaces.cli.session import Session, finish
+
+    with Session(actor=actor) as session:
+        document = session.read(request)
+        if not isinstance(document, dict):
+            raise Refusal(f"{request} must hold one object: the verb's slots and parameters")
+        job = session.submit(verb, document)
+        if wait or session.runs_jobs_itself:
+            job = session.follow(job)
+    finish(job, as_json)
+
+
+@app.command(rich_help_panel="Jobs")
+def jobs(
+    job_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this job in full.")] = None,
+    state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Short for --state waiting.")] = False,
+    verb: Annotated[str | None, typer.Option(help="Only jobs of this verb.")] = None,
+    parent: Annotated[str | None, typer.Option(metavar="ID", help="Only this job's children.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+    wait: Wait = False,
+    out: OutFolder = None,
+    records_format: OutFormat = "csv",
+    as_json: Json = False,
+) -> None:
+    """List the newest jobs, or show one."""
+    from verbfleet.interfaces.cli.render import show_jobs
+    from verbfleet.interfaces.cli.session import Session, finish
+
+    with Session() as session:
+        if job_id is not None:
+            job = session.follow(session.job(job_id)) if wait else session.job(job_id)
+            session.save(job, out, records_format)
+            finish(job, as_json)
+        found = session.jobs(state="waiting" if waiting else state, verb=verb, parent_id=parent, limit=limit)
+    if as_json:
+        typer.echo(json.dumps([job.to_json() for job in found], indent=2))
+    else:
+        show_jobs(found)
+
+
+@app.command(rich_help_panel="Jobs")
+def answer(
+    job_id: JobArgument,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON or YAML; - is standard input.")],
+    wait: Wait = False,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a waiting job's question."""
+    from verbfleet.interfaces.cli.session import Session, finish
+
+    with Session(actor=actor) as session:
+        job = session.answer(job_id, session.read(file))
+        if wait or session.runs_jobs_itself:
+            job = session.follow(job)
+    finish(job, as_json)
+
+
+@app.command(rich_help_panel="Jobs")
+def cancel(job_id: JobArgument, as_json: Json = False) -> None:
+    """Stop a job that is queued, running or waiting, and its children."""
+    from verbfleet.interfaces.cli.session import Session, finish
+
+    with Session() as session:
+        job = session.cancel(job_id)
+    finish(job, as_json)
+
+
+@app.command(rich_help_panel="Jobs")
+def retry(job_id: JobArgument, wait: Wait = False, as_json: Json = False) -> None:
+    """Send a failed or cancelled job's request again."""
+    from verbfleet.interfaces.cli.session import Session, finish
+
+    with Session() as session:
+        job = session.retry(job_id)
+        if wait or session.runs_jobs_itself:
+            job = session.follow(job)
+    finish(job, as_json)

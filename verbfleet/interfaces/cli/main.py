@@ -1,0 +1,37 @@
+"""The `verbfleet` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from verbfleet.errors import VerbfleetError
+from verbfleet.interfaces.cli import commands
+
+USAGE_ERRORS = ("usage", "file_unreadable")
+FIRST = ("recipes", "catalog", "jobs")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        name="verbfleet",
+        help="Run data recipes on sandboxed workers that reuse steps and keep a receipt of each run.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in dict.fromkeys([*FIRST, *(module.name for module in pkgutil.iter_modules(commands.__path__))]):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="verbfleet")
+    except VerbfleetError as error:
+        from verbfleet.interfaces.cli.terminal import show_error
+
+        show_error(error.code, error.message, error.diagnostics)
+        sys.exit(2 if error.code in USAGE_ERRORS else 1)

@@ -1,0 +1,104 @@
+"""What commands that send a request share: the client, the wait, the output and the exit status."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+from verbfleet.errors import Refusal
+from verbfleet.interfaces.cli.terminal import err, plain, say
+from verbfleet.interfaces.client.client import Client
+from verbfleet.interfaces.client.documents import parse_document, read_document
+from verbfleet.interfaces.client.outputs import RecordsFormat
+from verbfleet.interfaces.client.transport import Transport
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import Job
+
+QUIET_SECONDS = 2.0
+
+
+class Session(Client):
+    """The client as the command line uses it."""
+
+    @property
+    def transport(self) -> Transport:
+        return self._transport
+
+    @property
+    def runs_jobs_itself(self) -> bool:
+        return not (self._settings.url or self._settings.broker_url)
+
+    def read(self, path: Path) -> Any:
+        limit = self._settings.max_input_bytes
+        if str(path) == "-":
+            return parse_document(sys.stdin.buffer.read(limit + 1), "standard input", limit)
+        return read_document(path, limit)
+
+    def perform(self, verb: str, request: JsonObject, queue: str | None = None) -> Job:
+        return self.follow(self.submit(verb, {**request, "meta": {"queue": queue}} if queue else request))
+
+    def follow(self, job: Job) -> Job:
+        """Wait, with progress on standard error: a spinner at a terminal, else a line per change."""
+        try:
+            if err.is_terminal:
+                with err.status(plain(_activity(job))) as spinner:
+                    return self.wait(job, watch=lambda seen: spinner.update(plain(_activity(seen))))
+            return self.wait(job, watch=_Narrator())
+        except KeyboardInterrupt:
+            if self.runs_jobs_itself:
+                self.cancel(job)
+            else:
+                say(f"The job goes on. To stop it: verbfleet cancel {job.id}", console=err)
+            raise typer.Exit(130) from None
+
+    def save(self, job: Job, folder: Path | None, records_format: RecordsFormat) -> None:
+        if folder is None or not (job.result or {}).get("outputs_ref"):
+            return
+        try:
+            paths = self.save_outputs(job, folder, records_format=records_format)
+        except OSError as error:
+            again = f"The run is kept: verbfleet jobs {job.id} --out DIR"
+            raise Refusal(
+                f"cannot write to {folder}: {error.strerror}. {again}", code="file_unwritable"
+            ) from None
+        say(plain(f"Wrote {len(paths)} files to {folder}", "dim"), console=err)
+
+
+class _Narrator:
+    def __init__(self) -> None:
+        self._quiet_until = time.monotonic() + QUIET_SECONDS
+        self._last = ""
+
+    def __call__(self, job: Job) -> None:
+        if (
+            not job.settled
+            and time.monotonic() > self._quiet_until
+            and (line := _activity(job)) != self._last
+        ):
+            self._last = line
+            say(line, console=err)
+
+
+def _activity(job: Job) -> str:
+    if job.state == "queued":
+        return f"waiting for a worker on the queue {job.queue!r}"
+    return f"[{job.progress.done}/{job.progress.total}] {job.progress.label}" if job.progress else job.state
+
+
+def finish(job: Job, as_json: bool) -> NoReturn:
+    """Show the job, and exit with the status that it calls for."""
+    if as_json:
+        typer.echo(job.model_dump_json(indent=2))
+    else:
+        from verbfleet.interfaces.cli.render import show_job
+
+        show_job(job)
+    raise typer.Exit(exit_status(job))
+
+
+def exit_status(job: Job) -> int:
+    if job.ended:
+        return 0 if job.succeeded else 1
+    return 3 if job.settled else 0

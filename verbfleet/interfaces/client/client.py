@@ -1,0 +1,197 @@
+"""The Python client: submit, wait, fetch outputs."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from verbfleet.errors import Refusal
+from verbfleet.interfaces.client.connect import connect
+from verbfleet.interfaces.client.documents import read_document
+from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
+from verbfleet.schemas.canonical import JsonObject, compact, require_json
+from verbfleet.schemas.inputs import FileFormat, RunInputs
+from verbfleet.schemas.job import Job, State
+from verbfleet.settings import load_settings
+
+UPLOAD_ABOVE_BYTES = 256 << 10
+"""Larger literal inputs go to the blob store, which keeps job rows small and spares sending them twice."""
+
+RECIPE_SLOTS = ("recipe", "baseline", "variant")
+INPUT_SLOTS = ("inputs", "example_inputs")
+FORMATS: dict[str, FileFormat] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+
+
+class Client:
+    """Talks to the fleet that the `VERBFLEET_*` variables describe; keyword arguments override them.
+
+    With `url` it goes through the HTTP API, and with `broker_url` straight to the workers' database and
+    broker. With neither, jobs run in this process.
+    """
+
+    def __init__(self, *, actor: str | None = None, **settings: Any) -> None:
+        self._settings = load_settings(**settings)
+        self._transport, self._close = connect(self._settings, actor)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._close()
+
+    def submit(self, verb: str, request: Mapping[str, Any] | None = None) -> Job:
+        """Have a request accepted, without waiting for it. A `Path` may stand for a recipe or an input."""
+        return self._transport.submit(verb, self._prepared(request or {}))
+
+    def wait(
+        self, job: Job | str, *, timeout: float | None = None, watch: Callable[[Job], None] | None = None
+    ) -> Job:
+        """The job once it has ended or asks a question. `watch` sees it on the way.
+
+        Raises TimeoutError after `timeout` seconds; the job goes on.
+        """
+        if isinstance(job, Job) and job.ended:
+            return job
+        found = self._transport.wait(_id(job), timeout, watch)
+        if not found.settled:
+            raise TimeoutError(f"job {found.id} is still {found.state} after {timeout} seconds")
+        return found
+
+    def run(
+        self,
+        recipe: str | Path | Mapping[str, Any],
+        inputs: str | Mapping[str, Any] | None = None,
+        *,
+        use_cache: bool = True,
+        timeout: float | None = None,
+    ) -> Job:
+        """Submit `run-recipe` and wait. See `job.succeeded` and `job.error` for how it went."""
+        request = {"recipe": recipe, "inputs": inputs, "use_cache": use_cache}
+        return self.wait(self.submit("run-recipe", request), timeout=timeout)
+
+    def job(self, job: Job | str) -> Job:
+        return self._transport.job(_id(job))
+
+    def jobs(
+        self,
+        *,
+        state: State | None = None,
+        verb: str | None = None,
+        parent_id: str | None = None,
+        limit: int = 50,
+    ) -> list[Job]:
+        """The newest jobs that match."""
+        found: list[Job] = []
+        cursor = None
+        while len(found) < limit and (cursor or not found):
+            size = min(limit - len(found), 100)
+            page = self._transport.jobs(
+                state=state, verb=verb, parent_id=parent_id, limit=size, cursor=cursor
+            )
+            if not page.jobs:
+                break
+            found += page.jobs
+            cursor = page.next_cursor
+        return found
+
+    def answer(self, job: Job | str, answer: Any) -> Job:
+        return self._transport.answer(_id(job), answer)
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._transport.cancel(_id(job))
+
+    def retry(self, job: Job | str) -> Job:
+        return self._transport.retry(_id(job))
+
+    def outputs(self, job: Job | str) -> dict[str, dict[str, Any]]:
+        """Every terminal output of a run, by step and port, however large."""
+        outputs: dict[str, dict[str, Any]] = self._outputs(job).value()
+        return outputs
+
+    def output(self, job: Job | str, name: str) -> Any:
+        """One terminal output, by `step.port` or, where that is enough, by port."""
+        return self._outputs(job).value(name)
+
+    def save_outputs(
+        self, job: Job | str, folder: str | Path, *, records_format: RecordsFormat = "csv"
+    ) -> list[Path]:
+        """Write `outputs.json`, whose SHA-256 is the receipt's, and a readable file per output."""
+        return self._outputs(job).save(Path(folder), records_format)
+
+    def export_receipt(self, job: Job | str, path: str | Path) -> None:
+        """Write a run's bundle, which `verbfleet receipt verify` checks offline."""
+        from verbfleet.interfaces.client.receipts import export_bundle
+
+        export_bundle(self._transport, _id(job), Path(path))
+
+    def noun(self, pin: str) -> Any:
+        """The stored document that a pin names."""
+        return json.loads(self._transport.noun(pin))
+
+    def upload(
+        self, file: str | os.PathLike[str] | BinaryIO, file_format: FileFormat | None = None
+    ) -> JsonObject:
+        """Store a file, and return the value that stands for it among a run's inputs."""
+        if not isinstance(file, str | os.PathLike):
+            return {"$blob": self._transport.upload(file), "format": file_format or "auto"}
+        path = Path(file)
+        try:
+            stream = path.open("rb")
+        except OSError as error:
+            raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
+        with stream:
+            return self.upload(stream, file_format or format_of(path))
+
+    def _outputs(self, job: Job | str) -> Outputs:
+        return Outputs(job if isinstance(job, Job) and job.ended else self.job(job), self._transport)
+
+    def _prepared(self, request: Mapping[str, Any]) -> JsonObject:
+        prepared = dict(request)
+        for key, value in request.items():
+            if key in RECIPE_SLOTS and isinstance(value, Path):
+                prepared[key] = read_document(value, self._settings.max_request_bytes)
+            elif key in INPUT_SLOTS:
+                prepared[key] = self._with_uploads(value)
+            elif key == "cases" and isinstance(value, Mapping):
+                prepared[key] = {name: self._with_uploads(case, len(value)) for name, case in value.items()}
+            elif key == "cases" and isinstance(value, list):
+                prepared[key] = [self._with_uploads(case, len(value)) for case in value]
+        return prepared
+
+    def _with_uploads(self, inputs: Any, cases: int = 1) -> Any:
+        if RunInputs.is_spelled_out(inputs):
+            return {**inputs, "inputs": self._with_uploads(inputs["inputs"], cases)}
+        if not isinstance(inputs, Mapping):
+            return inputs
+        limit = min(UPLOAD_ABOVE_BYTES, self._settings.max_request_bytes // (2 * cases * len(inputs) or 1))
+        return {port: self._inline_or_uploaded(port, value, limit) for port, value in inputs.items()}
+
+    def _inline_or_uploaded(self, port: str, value: Any, limit: int) -> Any:
+        if isinstance(value, os.PathLike):
+            return self.upload(value)
+        require_json(value, f"input {port!r}")
+        data = value.encode() if isinstance(value, str) else compact(value)
+        if len(data) <= limit or (isinstance(value, dict) and "$blob" in value):
+            return value
+        return self.upload(io.BytesIO(data), "string" if isinstance(value, str) else "value")
+
+
+def format_of(path: Path) -> FileFormat:
+    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "auto")
+
+
+def _id(job: Job | str) -> str:
+    return job.id if isinstance(job, Job) else job

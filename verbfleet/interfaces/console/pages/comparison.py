@@ -1,0 +1,71 @@
+"""A comparison: the changed steps on the graph, and the two runs' metrics side by side."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from verbfleet.interfaces.console.graph import Card, Graph
+from verbfleet.interfaces.console.pages.run import step_card
+from verbfleet.interfaces.console.visit import Visit
+from verbfleet.schemas.job import Job
+from verbfleet.schemas.outputs import StoredOutputs
+from verbfleet.schemas.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Pair:
+    output: str
+    metric: str
+    baseline: Any
+    variant: Any
+
+    @property
+    def change(self) -> str:
+        if not all(type(value) in (int, float) for value in (self.baseline, self.variant)):
+            return ""
+        difference = self.variant - self.baseline
+        return f"{difference:+,}" if isinstance(difference, int) else f"{difference:+.6g}"
+
+
+def comparison_view(visit: Visit, job: Job) -> dict[str, Any] | None:
+    if job.result is None:
+        return None
+    baseline, variant = (
+        Recipe.read(json.loads(visit.service.noun(job.result[key])))
+        for key in ("baseline_ref", "variant_ref")
+    )
+    changes = {entry["step_id"]: entry["change"] for entry in job.result["changed_steps"]}
+    removed = {step.step_id: step for step in baseline.steps if changes.get(step.step_id) == "removed"}
+    cards = [_marked(step_card(s, visit.catalog.get(s.node_id)), changes.get(s.step_id)) for s in job.steps]
+    cards += [Card(step.step_id, step.node_id, "removed", "removed") for step in removed.values()]
+    lost = [edge for edge in baseline.edges if edge.src_step in removed or edge.dst_step in removed]
+    changed = [
+        Pair(m["output"], m["metric"], m["baseline"], m["variant"]) for m in job.details["changed_metrics"]
+    ]
+    return {
+        "graph": Graph(cards, [*variant.edges, *lost]),
+        "changed_metrics": changed,
+        "same_metrics": _unchanged(visit, job),
+    }
+
+
+def _marked(card: Card, change: str | None) -> Card:
+    if change is None:
+        return card
+    word = change.partition(" ")[0]
+    return replace(card, tone="changed", badge=word if word in ("added", "renamed") else "changed")
+
+
+def _unchanged(visit: Visit, job: Job) -> list[Pair]:
+    before, after = (
+        {
+            (name, metric): value
+            for name, port in StoredOutputs.model_validate_json(visit.service.noun(pin)).by_name().items()
+            if port.port_type == "metrics" and not port.parts
+            for metric, value in port.value.items()
+        }
+        for pin in (job.details[side]["outputs_ref"] for side in ("baseline", "variant"))
+    )
+    return [
+        Pair(*key, value, value) for key, value in after.items() if key in before and before[key] == value
+    ]

@@ -1,0 +1,58 @@
+"""The jobs that wait for a person, answering them, and adopting what a review accepted."""
+
+from fastapi import APIRouter, Response
+from starlette.datastructures import FormData
+
+from verbfleet.errors import Conflict, Forbidden, VerbfleetError
+from verbfleet.interfaces.api.access import CallerService
+from verbfleet.interfaces.api.problems import problem_of
+from verbfleet.interfaces.console.pages.job import show_job
+from verbfleet.interfaces.console.visit import Posted, SignedIn, Visit, text_of
+from verbfleet.schemas.canonical import parse_json
+from verbfleet.schemas.job import Meta
+
+PAGE = 100
+
+router = APIRouter()
+
+
+@router.get("/inbox")
+def inbox(visit: SignedIn, cursor: str = "") -> Response:
+    found = visit.service.jobs(state="waiting", limit=PAGE, cursor=cursor or None)
+    asking = [job for job in found.jobs if job.question]
+    return visit.page("inbox.html", jobs=asking, older=found.next_cursor, subject=visit.subject)
+
+
+@router.post("/jobs/{job_id}/answer")
+def answer(visit: SignedIn, form: Posted, job_id: str) -> Response:
+    """A refused answer comes back as it was typed."""
+    job = visit.service.job(job_id)
+    typed = {name: text_of(form, name) for name in ("name", "notes", "answer", "decision")}
+    try:
+        if text_of(form, "attempt") != str(job.attempt):
+            raise Conflict("somebody else answered first; read the job as it stands now")
+        if typed["decision"]:
+            value = {"decision": typed["decision"], "notes": typed["notes"]}
+        else:
+            value = parse_json(typed["answer"], "the answer")
+        _named_service(visit, form).answer(job.id, value)
+    except VerbfleetError as error:
+        problem = problem_of(error)
+        return show_job(visit, job, status=problem.status, refusal=problem.detail, typed=typed)
+    return visit.go("jobs", job.id)
+
+
+def _named_service(visit: Visit, form: FormData) -> CallerService:
+    """A token names its holder. Where there are no tokens, people name themselves."""
+    if visit.service.caller.name is not None:
+        return visit.service
+    if not (name := text_of(form, "name").strip()):
+        raise Forbidden("give your name: the fleet records who answered")
+    Meta.parse({"actor": name}, "the name")
+    return visit.gate.service(visit.service.caller.model_copy(update={"name": name}))
+
+
+@router.post("/jobs/{job_id}/adopt")
+def adopt(visit: SignedIn, _: Posted, job_id: str) -> Response:
+    visit.service.adopt(visit.service.job(job_id).result_pin or "")
+    return visit.go("jobs", job_id)

@@ -1,0 +1,72 @@
+"""A run: its graph, beside either its results or one of its steps."""
+
+from typing import Any
+
+from verbfleet.engine.compiler.properties import node_schema
+from verbfleet.interfaces.console.graph import Card, Graph
+from verbfleet.interfaces.console.panel import Panel
+from verbfleet.interfaces.console.previews import Preview, preview
+from verbfleet.interfaces.console.rendering import duration
+from verbfleet.interfaces.console.visit import Visit
+from verbfleet.interfaces.exports.run import RunRecord, RunStep
+from verbfleet.interfaces.exports.wording import counted
+from verbfleet.schemas.contract import Contract
+from verbfleet.schemas.job import Job, StepReport
+
+GLIMPSE_ROWS = 5
+MAX_GLIMPSED_PARTS = 3
+"""A glimpse of a large output reads one of its parts. The rest are a click away."""
+FIRST_SHOWN = ("artifact", "table", "records", "json", "text", "metrics", "series")
+BADGES = {"run": "run", "reused": "reused", "failed": "failed", "not_run": "not run"}
+
+
+def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
+    if "recipe_ref" not in job.details:
+        return None
+    run = RunRecord(job, visit.service)
+    step = run.steps.get(visit.request.query_params.get("step", ""))
+    cards = [
+        step_card(s.report, s.contract, visit.url("jobs", job.id, step=s.id)) for s in run.steps.values()
+    ]
+    return {
+        "run": run,
+        "graph": Graph(cards, run.recipe.edges, step.id if step else None),
+        "step": step,
+        "panel": step and _panel(step),
+        "glimpses": _glimpses(visit, run, step),
+        "signed": visit.service.receipt(job.id) if job.receipt else None,
+    }
+
+
+def step_card(report: StepReport, contract: Contract | None, href: str = "") -> Card:
+    timed = report.status == "run" and report.seconds is not None
+    badge = BADGES[report.status] + (f" {duration(report.seconds or 0)}" if timed else "")
+    series = {port.name for port in contract.outputs if port.port_type == "series"} if contract else set()
+    counts = [count for port, count in report.rows.items() if port not in series]
+    rows = counted(counts[0], "row") if len(counts) == 1 else " + ".join(f"{n:,}" for n in counts[:2])
+    return Card(
+        report.step_id, report.node_id, report.status, badge, rows + " rows" * (len(counts) > 1), href
+    )
+
+
+def _panel(step: RunStep) -> Panel:
+    wiring = {port: source or "an input of the run" for port, source in step.sources.items()}
+    schema = node_schema(step.contract) if step.contract else {"additionalProperties": False}
+    return Panel(schema | {"readOnly": True}, step.step.to_json() | {"in": wiring})
+
+
+def _glimpses(visit: Visit, run: RunRecord, step: RunStep | None) -> dict[str, Preview | None]:
+    """Of the terminal outputs: documents first, and of each type the last step's first."""
+    order = list(run.steps)[::-1]
+    names = sorted(
+        (name for name in run.ports if step is None or name.startswith(f"{step.id}.")),
+        key=lambda name: (FIRST_SHOWN.index(run.ports[name].port_type), order.index(name.partition(".")[0])),
+    )
+    passed_over = [name for name in names if run.ports[name].parts][MAX_GLIMPSED_PARTS:]
+    passed_over += [name for name in names if run.ports[name].port_type == "series"]
+    return {
+        name: preview(visit.service, run.outputs, name, 1, GLIMPSE_ROWS)
+        if run.outputs and name not in passed_over
+        else None
+        for name in names
+    }

@@ -1,0 +1,52 @@
+"""Signing in with a token, and out again."""
+
+import re
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.concurrency import run_in_threadpool
+
+from verbfleet.interfaces.api.access import Unauthenticated
+from verbfleet.interfaces.console.visit import TOKEN_COOKIE, Posted, SignedIn, Visit, text_of
+
+MAX_FORM_BYTES = 16 << 10
+
+router = APIRouter()
+
+
+def ask_to_sign_in(visit: Visit) -> Response:
+    request = visit.request
+    wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+    response = visit.go("sign-in", then=wanted if request.method == "GET" else None)
+    if visit.token:
+        visit.set_cookie(response, TOKEN_COOKIE, None)
+    return response
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, then: str = "") -> Response:
+    visit = Visit(request)
+    return visit.page("signin.html", then=then, fault=None) if visit.gate.needs_tokens() else visit.go()
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    visit = Visit(request)
+    async with visit.form(MAX_FORM_BYTES) as form:
+        token, then = text_of(form, "token").strip(), text_of(form, "then")
+    try:
+        await run_in_threadpool(visit.gate.authenticate, token, request)
+    except Unauthenticated as refusal:
+        return visit.page("signin.html", status=HTTPStatus.FORBIDDEN, then=then, fault=refusal.message)
+    is_ours = re.fullmatch(re.escape(visit.url()) + r"[\w:%.?&=+/-]*", then, re.ASCII) and ".." not in then
+    response = RedirectResponse(then if is_ours else visit.url(), HTTPStatus.SEE_OTHER)
+    visit.set_cookie(response, TOKEN_COOKIE, token)
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(visit: SignedIn, _: Posted) -> Response:
+    response = visit.go("sign-in")
+    visit.set_cookie(response, TOKEN_COOKIE, None)
+    return response

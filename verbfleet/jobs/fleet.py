@@ -1,0 +1,120 @@
+"""The one place where a fleet's parts are built from its settings."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from verbfleet.engine.cache.stores import open_cache
+from verbfleet.jobs.attempt import StopSignal
+from verbfleet.jobs.dispatch import Dispatcher
+from verbfleet.jobs.events import JobEvents
+from verbfleet.jobs.identity import Identity
+from verbfleet.jobs.in_process import InProcess
+from verbfleet.jobs.intake import JobIntake, Sender
+from verbfleet.jobs.service import JobService
+from verbfleet.schemas.job import DEFAULT_SCOPE, Meta
+from verbfleet.settings import Settings
+from verbfleet.store.blobs.store import open_blobs
+from verbfleet.store.store import Store
+
+if TYPE_CHECKING:
+    from verbfleet.broker.publisher import Publisher
+    from verbfleet.jobs.runner import Runner
+    from verbfleet.workflow.resources import WorkerResources
+    from verbfleet.workflow.verb import Verb
+
+IN_PROCESS_WORKER = "local"
+
+
+class Fleet:
+    """Threads may share one. Nothing connects, and nothing slow is imported, until it is needed."""
+
+    def __init__(self, settings: Settings, verbs: "Mapping[str, Verb[Any]] | None" = None) -> None:
+        self.settings = settings
+        self.store = Store(settings)
+        self.blobs = open_blobs(settings)
+        self.cache = open_cache(settings)
+        self.identity = Identity(self.store, self.blobs)
+        self.intake = JobIntake(self.store, self.blobs, settings)
+        self.events = JobEvents()
+        self.publisher: Publisher | None = None
+        self.dispatcher = self._dispatcher()
+        self._verbs = verbs
+        self._resources: WorkerResources | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def service(
+        self, scope: str = DEFAULT_SCOPE, actor: str | None = None, *, trusted: bool = True
+    ) -> JobService:
+        """Unless the caller is `trusted`, the `scope` and `actor` in a request's `meta` are ignored."""
+        Meta.parse({"scope": scope, "actor": actor}, "the caller")
+        return JobService(self, Sender(scope, actor, trusted=trusted))
+
+    @cached_property
+    def verbs(self) -> "Mapping[str, Verb[Any]]":
+        if self._verbs is not None:
+            return self._verbs
+        from verbfleet.verbs.registry import VERBS
+
+        return VERBS
+
+    @property
+    def resources(self) -> "WorkerResources":
+        from verbfleet.workflow.resources import WorkerResources
+
+        with self._lock:
+            if self._resources is None:
+                self._resources = WorkerResources(
+                    settings=self.settings,
+                    database=self.store.database,
+                    nouns=self.store.nouns,
+                    metadata=self.store.metadata,
+                    blobs=self.blobs,
+                    cache=self.cache,
+                )
+            return self._resources
+
+    def runner(self, name: str, stop: StopSignal) -> "Runner":
+        from verbfleet.jobs.runner import Runner
+
+        return Runner(
+            name,
+            settings=self.settings,
+            store=self.store,
+            verbs=self.verbs,
+            resources=self.resources,
+            announce=self.dispatcher.announce,
+            stop=stop,
+        )
+
+    def close(self) -> None:
+        """With no broker, this first finishes the jobs that are queued. Further use reconnects."""
+        try:
+            self.dispatcher.close()
+        finally:
+            if self._resources is not None:
+                self._resources.close()
+            self.store.database.close()
+
+    def _dispatcher(self) -> Dispatcher:
+        settings = self.settings
+        if settings.broker_url is None:
+            return InProcess(
+                lambda: self.runner(IN_PROCESS_WORKER, StopSignal()),
+                self.store,
+                self.identity,
+                self.events,
+                settings,
+            )
+        from verbfleet.broker.publisher import Publisher
+        from verbfleet.jobs.brokered import Brokered
+
+        self.publisher = Publisher(settings.broker_url, settings.result_ttl_seconds)
+        return Brokered(self.publisher, self.store.overdue, self.identity, self.events, settings)

@@ -1,0 +1,190 @@
+"""Claim a job, call its verb, record how that ended. The same in a worker's slot and with no broker."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from verbfleet.errors import Crashed, Interrupted, Unavailable, VerbfleetError
+from verbfleet.jobs.attempt import Attempt, StopSignal
+from verbfleet.jobs.intake import blocked, new_job_id, unknown_verb
+from verbfleet.jobs.logs import current_job, fields, whereabouts
+from verbfleet.jobs.ticker import Ticker
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import compact
+from verbfleet.schemas.job import Findings, JobError
+from verbfleet.settings import Settings
+from verbfleet.store.database.jobs import NewJob
+from verbfleet.store.database.updates import Claim, JobUpdates, Pause
+from verbfleet.store.store import Store
+from verbfleet.workflow.context import Answer, Context
+from verbfleet.workflow.perform import perform
+from verbfleet.workflow.resources import WorkerResources
+from verbfleet.workflow.verb import Ask, ChildJob, Done, Verb
+
+MAX_SETBACKS = 12
+"""With the default lease, a job fails once something it needs has been unavailable for about two minutes."""
+
+Change = Callable[[], JobUpdates]
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """Runs one job at a time. One thread renews the leases of them all, so a short job costs it nothing."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        settings: Settings,
+        store: Store,
+        verbs: Mapping[str, Verb[Any]],
+        resources: WorkerResources,
+        announce: Callable[[JobUpdates], None],
+        stop: StopSignal,
+    ) -> None:
+        self.stop = stop
+        self._name = name
+        self._settings = settings
+        self._store = store
+        self._transitions = store.transitions
+        self._verbs = verbs
+        self._resources = resources
+        self._announce = announce
+        # A worker waits out an outage. With no broker, the caller is right there to be told.
+        self._patient = settings.broker_url is not None
+        self._attempt: Attempt | None = None
+        self._tick = min(1, settings.lease_seconds / 5)
+        self._keeper = Ticker("lease", self._tick, self._keep_lease)
+
+    def run(self, job_id: str) -> JobUpdates | None:
+        """None if the job was not there to be claimed."""
+        claim = self._transitions.claim(job_id, self._name)
+        if claim is None:
+            return None
+        verb = self._verbs.get(claim.verb)
+        bound = self._settings.max_elapsed_seconds or (verb.max_elapsed_seconds if verb else 1)
+        attempt = self._attempt = Attempt(claim, bound, self.stop)
+        token = current_job.set(job_id)
+        try:
+            log.info("job started", extra=fields(verb=claim.verb, attempt=claim.hold.attempt))
+            updates = self._see_through(attempt, verb)
+            self._announce(updates)
+            log.info(
+                "attempt ended", extra=fields(**summary(job_id, updates), seconds=round(attempt.seconds, 3))
+            )
+            return updates
+        finally:
+            self._attempt = None
+            current_job.reset(token)
+
+    def interrupt(self, job_id: str) -> None:
+        if (attempt := self._attempt) and attempt.claim.hold.job_id == job_id:
+            attempt.lost = True
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def _see_through(self, attempt: Attempt, verb: Verb[Any] | None) -> JobUpdates:
+        try:
+            return self._commit(self._perform(attempt, verb), self._settings.lease_seconds * 2)
+        except Exception as error:
+            return self._commit(self._recovery(attempt, error), float("inf"))
+
+    def _perform(self, attempt: Attempt, verb: Verb[Any] | None) -> Change:
+        claim, hold = attempt.claim, attempt.claim.hold
+        if verb is None:
+            return partial(self._transitions.finish, hold, blocked(unknown_verb(claim.verb, self._verbs)), {})
+        context = Context(
+            resources=self._resources,
+            job_id=hold.job_id,
+            scope=hold.scope,
+            actor=claim.actor,
+            worker=self._name,
+            pulse=attempt.pulse,
+            report=attempt.report,
+            children=partial(self._store.jobs.children, hold.job_id),
+            catalog_seq=claim.catalog_seq,
+            kept_catalog_seq=claim.kept_catalog_seq,
+            memory=json.loads(claim.memory) if claim.memory else {},
+            answer=Answer(**json.loads(claim.answer)) if claim.answer else None,
+        )
+        try:
+            ending = perform(verb, json.loads(claim.request), context)
+        finally:
+            attempt.performing = False
+        nouns = context.storage.new_nouns
+        if isinstance(ending, Done):
+            return partial(self._transitions.finish, hold, ending.findings, nouns, ending.envelope)
+        pause = Pause(ending.memory, attempt.spent_seconds, nouns)
+        if isinstance(ending, Ask):
+            answerers = {"barred": list(ending.barred), "needs_actor": ending.needs_actor}
+            return partial(self._transitions.ask, hold, pause, ending.question, answerers)
+        return partial(
+            self._transitions.spawn, claim, pause, [_child(claim, child) for child in ending.children]
+        )
+
+    def _recovery(self, attempt: Attempt, error: Exception) -> Change:
+        hold = attempt.claim.hold
+        if isinstance(error, Interrupted):
+            return partial(self._transitions.requeue, hold)
+        # Only the error's code and place are logged: its text may quote the job's data.
+        code = error.code if isinstance(error, VerbfleetError) else "internal_error"
+        log.warning("an attempt failed: %s", code, extra=fields(**whereabouts(error)))
+        if isinstance(error, Crashed):
+            return partial(self._transitions.crash, hold, error.message)
+        if not isinstance(error, VerbfleetError):
+            message = clip(f"verbfleet has a bug at {whereabouts(error)['frames'][-1]}: {error!r}", 2000)
+            return partial(self._transitions.fail, hold, JobError(code=code, message=message))
+        setbacks = attempt.claim.setbacks + 1
+        if isinstance(error, Unavailable) and self._patient and setbacks < MAX_SETBACKS:
+            # Waiting in the slot also keeps a worker whose own disk is full from taking every job.
+            self._rest(self._settings.lease_seconds * min(1, 2**setbacks / 32))
+            cause = Findings(error=JobError.of(error)).model_dump_json()
+            return partial(self._transitions.requeue, hold, setbacks=setbacks, findings=cause)
+        return partial(self._transitions.fail, hold, JobError.of(error))
+
+    def _commit(self, change: Change, patience_seconds: float) -> JobUpdates:
+        deadline = time.monotonic() + patience_seconds
+        while True:
+            try:
+                return change()
+            except Unavailable:
+                if not self._patient or self.stop.due or time.monotonic() > deadline:
+                    raise
+                self._rest(self._tick / 2)
+
+    def _rest(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self.stop.due:
+            time.sleep(0.05)
+
+    def _keep_lease(self) -> None:
+        attempt = self._attempt
+        if attempt is None or attempt.lost or attempt.seconds < self._tick / 2:
+            return
+        hold = attempt.claim.hold
+        if attempt.performing and attempt.overtime_seconds > self._settings.lease_seconds:
+            # The verb is stuck where it does not pulse. Its caller need not be.
+            self._announce(self._transitions.finish(hold, blocked(attempt.out_of_time()), {}))
+        if not self._transitions.renew(hold, attempt.progress):
+            attempt.lost = True
+
+
+def summary(job_id: str, updates: JobUpdates) -> dict[str, str | None]:
+    """What became of an attempt, in words that are safe in a log or an event."""
+    for job in updates.settled:
+        if job.id == job_id:
+            code = job.error.code if job.error else None
+            return {"state": job.state, "outcome": job.outcome, "code": code}
+    return {"state": "waiting" if updates.new else "queued" if updates.resumed else "superseded"}
+
+
+def _child(parent: Claim, child: ChildJob) -> NewJob:
+    request = compact(child.request).decode()
+    new = NewJob(new_job_id(), parent.hold.scope, child.verb, parent.queue, request, parent.actor)
+    return replace(new, parent_id=parent.hold.job_id)

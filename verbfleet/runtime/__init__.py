@@ -1,1 +1,0 @@
-"""Columns, canonical JSON and the helpers that nodes share. Runs only in the sandbox."""

@@ -1,0 +1,189 @@
+"""Immutable files, named by the SHA-256 of their content within a scope, and stored compressed."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import zstandard
+
+from verbfleet.errors import Misconfigured, NotFound, Refusal, TooLarge
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import is_pin, pin_of
+from verbfleet.settings import Settings
+from verbfleet.store.blobs.backend import Backend
+from verbfleet.store.blobs.folder import Folder
+
+CHUNK_BYTES = 1 << 20
+FLEET_ID = "fleet-id"
+
+_SCOPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_PATH = re.compile(r"blobs/([^/]+)/[0-9a-f]{2}/([0-9a-f]{64})\.zst")
+
+
+class Blob(NamedTuple):
+    scope: str
+    pin: str
+    stored_bytes: int
+    modified: float
+
+
+class Blobs:
+    """Safe to share between threads and across a fork."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def put(self, scope: str, data: bytes) -> str:
+        pin = pin_of(data)
+        if not self.touch(scope, pin):
+            with self.backend.draft() as draft:
+                draft.write(_compressor(len(data)).compress(data))
+                draft.publish(_path(scope, pin), durable=True)
+        return pin
+
+    def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int) -> str:
+        """Store the rest of `stream`. One that can seek is only hashed if its content is there already."""
+        size = 0
+        if stream.seekable():
+            start = stream.tell()
+            size = stream.seek(0, io.SEEK_END) - start
+            _require_within(size, max_bytes)
+            stream.seek(start)
+            digest = hashlib.sha256()
+            for chunk in _chunks(stream, max_bytes):
+                digest.update(chunk)
+            if self.touch(scope, pin := f"sha256:{digest.hexdigest()}"):
+                return pin
+            stream.seek(start)
+
+        # Hashed as it is written even so, because a file can change between two readings.
+        digest = hashlib.sha256()
+        compressor = _compressor(size).compressobj()
+        with self.backend.draft() as draft:
+            for chunk in _chunks(stream, max_bytes):
+                digest.update(chunk)
+                draft.write(compressor.compress(chunk))
+            draft.write(compressor.flush())
+            pin = f"sha256:{digest.hexdigest()}"
+            if not self.touch(scope, pin):
+                draft.publish(_path(scope, pin), durable=True)
+        return pin
+
+    def get(self, scope: str, pin: str) -> bytes:
+        return b"".join(self.stream(scope, pin))
+
+    def stream(self, scope: str, pin: str) -> Iterator[bytes]:
+        """A missing blob raises at once. A damaged one raises in place of its last chunk."""
+        file = self.backend.open(_path(scope, pin)) if is_pin(pin) else None
+        if file is None:
+            raise NotFound(f"there is no blob {clip(pin, 80)} in scope {scope!r}")
+        return self._checked(file, scope, pin)
+
+    def touch(self, scope: str, pin: str) -> bool:
+        """Whether the blob is there. If so it counts as new again, which keeps `gc` from it."""
+        return is_pin(pin) and self.backend.touch(_path(scope, pin))
+
+    def list(self) -> Iterator[Blob]:
+        for stored in self.backend.list("blobs"):
+            if found := _PATH.fullmatch(stored.path):
+                scope = re.sub("!(.)", lambda letter: letter[1].upper(), found[1])
+                yield Blob(scope, f"sha256:{found[2]}", stored.size, stored.modified)
+
+    def delete_unused(self, scope: str, pin: str, cutoff: float) -> bool:
+        """Delete a blob unless it was put or touched since `cutoff`, and say whether it went."""
+        return self.backend.delete_unused(_path(scope, pin), cutoff)
+
+    def fleet_id(self) -> str | None:
+        file = self.backend.open(FLEET_ID)
+        if file is None:
+            return None
+        with file:
+            return file.read().decode(errors="replace").strip()
+
+    def claim_fleet_id(self, candidate: str) -> str:
+        """The id of the fleet that these blobs belong to, which is `candidate` if none came before."""
+        while (owner := self.fleet_id()) is None:
+            self.backend.create(FLEET_ID, f"{candidate}\n".encode())
+        return owner
+
+    def _checked(self, file: BinaryIO, scope: str, pin: str) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        held = b""
+        with file, zstandard.ZstdDecompressor().stream_reader(file) as plain:
+            try:
+                while chunk := plain.read(CHUNK_BYTES):
+                    if held:
+                        yield held
+                    digest.update(held := chunk)
+            except zstandard.ZstdError:
+                raise self._set_aside(scope, pin) from None
+        if f"sha256:{digest.hexdigest()}" != pin:
+            raise self._set_aside(scope, pin)
+        yield held
+
+    def _set_aside(self, scope: str, pin: str) -> NotFound:
+        """Move a damaged blob out of the way, or storing its content again would never mend it."""
+        path = _path(scope, pin)
+        copy_file(self.backend, path, self.backend, f"damaged/{path}")
+        self.backend.delete(path)
+        return NotFound(
+            f"the stored blob {pin} does not match its digest; send the file again, or restore a backup",
+            code="blob_damaged",
+        )
+
+
+def open_blobs(settings: Settings) -> Blobs:
+    url = settings.blob_url or str(settings.home / "blobs")
+    scheme, separator, rest = url.partition("://")
+    if not separator or scheme == "file":
+        return Blobs(Folder(Path(rest or url).expanduser()))
+    if scheme != "s3" or not re.fullmatch(r"[\w.-]+(/.*)?", rest):
+        raise Misconfigured("VERBFLEET_BLOB_URL must be a folder or s3://bucket/prefix")
+    try:
+        from verbfleet.store.blobs.s3 import Bucket
+    except ModuleNotFoundError:
+        raise Misconfigured("blobs on S3 need an extra: pip install 'verbfleet[s3]'") from None
+    return Blobs(Bucket(url))
+
+
+def copy_file(source: Backend, path: str, target: Backend, new_path: str) -> None:
+    """Copy a file as it is stored, if it is still there."""
+    if file := source.open(path):
+        with file, target.draft() as draft:
+            while chunk := file.read(CHUNK_BYTES):
+                draft.write(chunk)
+            draft.publish(new_path, durable=True)
+
+
+def _path(scope: str, pin: str) -> str:
+    if not _SCOPE.fullmatch(scope):
+        raise Refusal(f"{clip(scope, 80)!r} is not a scope's name")
+    # Scopes that differ only in case must stay apart on file systems that ignore it.
+    folder = re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", scope)
+    name = pin.removeprefix("sha256:")
+    return f"blobs/{folder}/{name[:2]}/{name}.zst"
+
+
+def _compressor(size: int) -> zstandard.ZstdCompressor:
+    # A table that fits the processor's cache is quicker, and on rows of JSON tighter too.
+    threads = 2 if size > 16 * CHUNK_BYTES else 0
+    tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=10, min_match=7, threads=threads)
+    return zstandard.ZstdCompressor(compression_params=tuned)
+
+
+def _chunks(stream: BinaryIO, max_bytes: int) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(CHUNK_BYTES):
+        size += len(chunk)
+        _require_within(size, max_bytes)
+        yield chunk
+
+
+def _require_within(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise TooLarge(
+            f"the file is larger than the limit of {max_bytes:,} bytes (VERBFLEET_MAX_INPUT_BYTES)"
+        )

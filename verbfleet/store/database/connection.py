@@ -1,0 +1,172 @@
+"""The SQL database: statements, transactions, its clock, and errors that name their cause."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Double, Engine, Executable, Table, exc
+from sqlalchemy import Row as SqlRow
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from verbfleet.errors import Misconfigured, Unavailable
+from verbfleet.settings import Settings
+from verbfleet.store.database import schema
+from verbfleet.store.database.engines import database_url, open_engine
+from verbfleet.store.database.hot import HotPath
+
+Row = SqlRow[*tuple[Any, ...]]
+
+
+class _Now(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(_Now, "sqlite")
+def _now_in_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(_Now, "postgresql")
+def _now_in_postgresql(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', statement_timestamp())"
+
+
+NOW = _Now()
+"""Seconds since 1970 on the database's clock, the only one that workers compare."""
+
+
+class Database:
+    """Connects on first use. Threads may share one, and a forked child gets connections of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.url = database_url(settings)
+        self.is_sqlite = self.url.drivername == "sqlite"
+        self._engine = open_engine(self.url, settings)
+        self._hot = HotPath(self._engine.dialect)
+        self._pid = os.getpid()
+        # A mere client of a fleet leaves its schema to the workers.
+        self._migrates_itself = self.is_sqlite or settings.broker_url is None
+        self._checked = False
+
+    def __str__(self) -> str:
+        return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
+
+    def run(
+        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
+    ) -> Sequence[Row]:
+        """One statement as its own transaction. It is sent again if its connection turns out dead."""
+        self._require_schema()
+        with self._naming_causes():
+            try:
+                if hot and not self.is_sqlite:
+                    return self._hot.run(self._own_engine(), statement, values or {})
+                return self._run(statement, values)
+            except exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+            return self._run(statement, values)
+
+    def first(
+        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
+    ) -> Row | None:
+        rows = self.run(statement, values, hot=hot)
+        return rows[0] if rows else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Commits when the block ends. On SQLite it holds the write lock throughout."""
+        self._require_schema()
+        with self._transaction() as connection:
+            yield connection
+
+    def insert(self, table: Table) -> Any:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        if self.is_sqlite:
+            from sqlalchemy.dialects import sqlite
+
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
+
+    def revision(self) -> str | None:
+        """The schema's revision as it stands, or None before the first migration."""
+        with self._naming_causes(), self._own_engine().connect() as connection:
+            return schema.stored_revision(connection)
+
+    def migrate(self) -> str | None:
+        """Bring the schema up to this release's. Returns the revision it had."""
+        found = self.revision()
+        if not schema.is_current(found):
+            with self._transaction() as connection:
+                found = schema.upgrade(connection)
+        self._checked = True
+        return found
+
+    def close(self) -> None:
+        """Drop idle connections. Further use opens new ones."""
+        self._own_engine().dispose()
+
+    def _require_schema(self) -> None:
+        if self._checked:
+            return
+        if self._migrates_itself:
+            self.migrate()
+        elif not schema.is_current(found := self.revision()):
+            raise Misconfigured(
+                f"the database {self} has {f'schema {found}' if found else 'no tables'}, and this release "
+                f"needs schema {schema.latest_revision()}; run `verbfleet migrate`"
+            )
+        self._checked = True
+
+    def _own_engine(self) -> Engine:
+        if self._pid != os.getpid():
+            self._engine.dispose(close=False)
+            self._pid = os.getpid()
+        return self._engine
+
+    def _run(self, statement: Executable, values: Mapping[str, Any] | None) -> Sequence[Row]:
+        with self._own_engine().connect() as connection:
+            result = connection.execute(statement, values)
+            return result.all() if result.returns_rows else ()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._naming_causes(), self._own_engine().connect() as connection:
+            begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
+            try:
+                connection.exec_driver_sql(begin)
+            except exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                connection.rollback()
+                connection.exec_driver_sql(begin)
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def _naming_causes(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.IntegrityError, exc.DataError, exc.ProgrammingError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            # SQLite says only "disk I/O error" when it has no room for the files beside its own.
+            if self.is_sqlite and "full" not in cause and _is_full(Path(str(self.url.database)).parent):
+                cause = f"the disk is full ({cause})"
+            raise Unavailable(
+                f"the database {self} is unavailable: {cause}", code="database_unavailable"
+            ) from None
+
+
+def _is_full(folder: Path) -> bool:
+    try:
+        return shutil.disk_usage(folder).free < 64 << 10
+    except OSError:
+        return False

@@ -1,0 +1,91 @@
+"""What the sweeper asks: which jobs are past the time by which somebody should have acted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, select, true, update
+
+from verbfleet.schemas.job import FINAL_STATES, State
+from verbfleet.settings import Settings
+from verbfleet.store.database.connection import NOW, Database, Row
+from verbfleet.store.database.jobs import ITS_STATE, WHOLE
+from verbfleet.store.database.statements import JOB_VERSION, QUEUED_JOB
+from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
+
+BATCH = 2000
+RESULTS_BATCH = 200
+
+_OVERDUE = jobs.c.due_at < NOW
+_QUEUED = jobs.c.state == "queued"
+_ENDED = jobs.c.state.in_(sorted(FINAL_STATES))
+
+
+class Overdue:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._grace = settings.grace_seconds
+        # A process with no broker could not announce a change to a fleet's job.
+        self._ours = true() if settings.broker_url else ~jobs.c.brokered
+
+    def holds(self, state: State) -> list[JobVersion]:
+        """Running jobs whose lease has run out, or waiting ones whose question has."""
+        query = select(*JOB_VERSION).where(jobs.c.state == state, _OVERDUE, self._ours).limit(BATCH)
+        return [JobVersion(*row) for row in self._database.run(query)]
+
+    def queues(self) -> list[str]:
+        return [
+            row.queue for row in self._database.run(select(jobs.c.queue).where(_QUEUED, _OVERDUE).distinct())
+        ]
+
+    def oldest_unsent(self, queue: str, messages: int) -> str | None:
+        query = (
+            select(jobs.c.id).where(_unsent(queue, messages), _OVERDUE).order_by(jobs.c.due_at, jobs.c.seq)
+        )
+        row = self._database.first(query.limit(1))
+        return None if row is None else str(row.id)
+
+    def take_unsent(self, queue: str, messages: int) -> list[QueuedJob]:
+        return self._take_queued(_QUEUED, _unsent(queue, messages))
+
+    def take_oldest(self, queue: str, overdue_seconds: float) -> list[QueuedJob]:
+        return self._take_queued(
+            _QUEUED, jobs.c.queue == queue, jobs.c.due_at < NOW - overdue_seconds, limit=1
+        )
+
+    def take_orphans(self) -> list[QueuedJob]:
+        """Queued jobs that a process with no broker accepted and has not started."""
+        return self._take_queued(_QUEUED, ~jobs.c.brokered)
+
+    def take_unpublished(self) -> JobUpdates:
+        updates = JobUpdates()
+        for row in self._take(select(jobs.c.seq).where(_ENDED).limit(RESULTS_BATCH), WHOLE):
+            updates.settle(row)
+        return updates
+
+    def mark_published(self, job_ids: Sequence[str]) -> None:
+        for start in range(0, len(job_ids), BATCH):
+            these = jobs.c.id.in_(job_ids[start : start + BATCH])
+            chosen = select(jobs.c.seq).where(these, ITS_STATE.in_(sorted(FINAL_STATES)))
+            unlocked = jobs.c.seq.in_(chosen.with_for_update(skip_locked=True))
+            self._database.run(update(jobs).where(unlocked).values(due_at=None))
+
+    def _take_queued(self, *conditions: Any, limit: int = BATCH) -> list[QueuedJob]:
+        rows = self._take(select(jobs.c.seq).where(*conditions).limit(limit), [jobs.c.seq, *QUEUED_JOB])
+        return [QueuedJob(*row[1:]) for row in sorted(rows, key=lambda row: row.seq)]
+
+    def _take(self, candidates: Select[Any], columns: Sequence[Any]) -> Sequence[Row]:
+        """Put off the overdue ones among these, so that other sweepers leave them to this one."""
+        chosen = candidates.where(_OVERDUE).order_by(jobs.c.due_at).with_for_update(skip_locked=True)
+        change = update(jobs).where(jobs.c.seq.in_(chosen)).values(due_at=NOW + self._grace)
+        return self._database.run(change.returning(*columns))
+
+
+def _unsent(queue: str, messages: int) -> ColumnElement[bool]:
+    """The jobs that a queue of so many messages cannot be holding.
+
+    A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
+    the rest never makes it longer than the number of queued jobs.
+    """
+    queued = select(jobs.c.seq).where(_QUEUED, jobs.c.queue == queue)
+    return jobs.c.seq.in_(queued.order_by(jobs.c.due_at.desc(), jobs.c.seq.desc()).offset(messages))

@@ -1,0 +1,46 @@
+"""Which revision a database has, and bringing it up to this release's."""
+
+import threading
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect
+
+MIGRATIONS = Path(__file__).parents[1] / "migrations"
+_ADVISORY_LOCK = int.from_bytes(b"verbflee")
+_alembic_in_use = threading.Lock()  # It keeps its context in module globals.
+
+
+def latest_revision() -> str:
+    """Read from the file names, since importing Alembic would slow every command."""
+    return max(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v[0-9]*.py"))
+
+
+def stored_revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def is_current(revision: str | None) -> bool:
+    """A later revision serves too, since migrations only add."""
+    return revision is not None and revision >= latest_revision()
+
+
+def upgrade(connection: Connection) -> str | None:
+    """Migrate inside the connection's transaction, one caller at a time. Returns the revision found."""
+    from alembic import command
+    from alembic.config import Config
+
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '10min'")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
+        # Running workers queue up behind a change that waits for a table, so it must not wait long.
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '5s'")
+    found = stored_revision(connection)
+    if not is_current(found):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        with _alembic_in_use:
+            command.upgrade(config, "head")
+    return found

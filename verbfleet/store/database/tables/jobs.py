@@ -1,0 +1,67 @@
+from sqlalchemy import BigInteger, Column, Double, Index, Integer
+from sqlmodel import Field
+
+from verbfleet.store.database.tables import Record, sparse_index, table_of
+
+
+class JobRecord(Record, table=True):
+    """A job. While it is queued, the row is also the outbox of its message."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index("jobs_by_id", "id", unique=True),
+        Index("jobs_by_scope", "scope", "seq"),
+        Index("jobs_by_state", "state", "scope", "seq"),
+        sparse_index("jobs_by_due", "state", "due_at", where_set="due_at"),
+        sparse_index("jobs_by_parent", "parent_id", "seq", where_set="parent_id"),
+        sparse_index("jobs_by_result", "result_pin", where_set="result_pin"),
+        sparse_index("jobs_by_key", "scope", "idempotency_key", where_set="idempotency_key", unique=True),
+    )
+
+    seq: int = Field(sa_column=Column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True))
+    id: str
+    scope: str
+    verb: str
+    queue: str
+    actor: str | None = None
+    parent_id: str | None = None
+    idempotency_key: str | None = None
+    brokered: bool
+    """False for a job that a process with no broker accepted, to run by itself."""
+    release: int
+    """The release that accepted the job."""
+
+    state: str
+    outcome: str | None = None
+    result_pin: str | None = None
+    worker: str | None = None
+    attempt: int = 0
+    """Raised by each claim. Only the holder of the latest may write."""
+    crashes: int = 0
+    setbacks: int = 0
+    """Attempts that found a part of the fleet unavailable."""
+    open_children: int = 0
+    spent_seconds: float = Field(default=0, sa_type=Double)
+    """Running time before the job last waited."""
+    kept_catalog_seq: int | None = None
+    """For a parent and its children: the change to the catalog as of which they all compile."""
+
+    created_at: float = Field(sa_type=Double)
+    started_at: float | None = Field(default=None, sa_type=Double)
+    finished_at: float | None = Field(default=None, sa_type=Double)
+    due_at: float | None = Field(default=None, sa_type=Double)
+    """When the sweeper steps in: to resend, end a lease, expire a question or publish, by state."""
+    aliases: str = ""
+    """Further Celery task ids that await this job, separated by spaces."""
+
+    # JSON, kept as text: PostgreSQL's jsonb would reorder keys, and their order is that of columns.
+    progress: str | None = None
+    question: str | None = None
+    answerers: str | None = None
+    answer: str | None = None
+    memory: str | None = None
+    findings: str | None = None
+    request: str
+
+
+jobs = table_of(JobRecord)

@@ -1,0 +1,65 @@
+"""Which workers are alive."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from sqlalchemy import case, delete, select
+
+from verbfleet.store.database.connection import NOW, Database
+from verbfleet.store.database.tables.workers import workers
+
+FORGET_AFTER_SECONDS = 3600
+
+
+@cache
+def this_release() -> int:
+    """The package's version as a number that SQL can compare: 1.2.3 is 1002003."""
+    from importlib.metadata import version
+
+    major, minor, patch = map(int, re.findall(r"\d+", version("verbfleet") + ".0.0")[:3])
+    return major * 1_000_000 + minor * 1_000 + patch
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: str
+    name: str
+    queues: tuple[str, ...]
+    concurrency: int
+    release: int
+    sandbox: str
+
+
+class Workers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def beat(self, worker: WorkerInfo, lease_seconds: float) -> float:
+        """Record a sign of life. Returns for how many seconds there has been no gap between them."""
+        alive = {"seen_at": NOW, "alive_until": NOW + lease_seconds}
+        # Anything shorter cannot have kept a healthy holder from renewing its lease in time.
+        gap = workers.c.seen_at < NOW - lease_seconds * 0.7
+        upsert = (
+            self._database.insert(workers)
+            .values(vars(worker) | {"queues": f" {' '.join(worker.queues)} "})
+            .values(started_at=NOW, steady_since=NOW, **alive)
+            .on_conflict_do_update(
+                index_elements=["id"],
+                set_=alive | {"steady_since": case((gap, NOW), else_=workers.c.steady_since)},
+            )
+        )
+        return float(self._database.run(upsert.returning(NOW - workers.c.steady_since))[0][0])
+
+    def alive(self) -> list[WorkerInfo]:
+        rows = self._database.run(select(workers).where(workers.c.alive_until > NOW).order_by(workers.c.name))
+        return [
+            WorkerInfo(row.id, row.name, tuple(row.queues.split()), row.concurrency, row.release, row.sandbox)
+            for row in rows
+        ]
+
+    def remove(self, worker_id: str) -> None:
+        self._database.run(delete(workers).where(workers.c.id == worker_id))
+
+    def forget_the_dead(self) -> None:
+        self._database.run(delete(workers).where(workers.c.alive_until < NOW - FORGET_AFTER_SECONDS))

@@ -1,0 +1,123 @@
+"""Reads the `recipe` and `inputs` slots that several verbs have."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from verbfleet.engine.compiler.bundled import bundled_recipes
+from verbfleet.engine.compiler.catalog import Catalog, pins
+from verbfleet.engine.compiler.diagnostics import closest
+from verbfleet.engine.compiler.entries import Entry
+from verbfleet.engine.compiler.plan import Plan, compile_recipe
+from verbfleet.errors import Refusal
+from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import JsonObject, canonical, compact, is_pin
+from verbfleet.schemas.inputs import RunInputs
+from verbfleet.schemas.job import JobWarning
+from verbfleet.schemas.recipe import Recipe
+from verbfleet.workflow.storage import JobStorage
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRecipe:
+    recipe: Recipe
+    sample_inputs: JsonObject | None = None
+    expected_output: str | None = None
+    """What the sample inputs must give, as the document that held the recipe states it."""
+    _plans: dict[Catalog, Plan] = field(default_factory=dict)
+
+    @cached_property
+    def body(self) -> bytes:
+        return canonical(self.recipe.to_json())
+
+    @cached_property
+    def namesake(self) -> "GivenRecipe | None":
+        """The bundled recipe with this id, of which this one is a copy or a variant."""
+        recipe_id = self.recipe.recipe_id
+        return _parse(compact(bundled_recipes()[recipe_id])) if recipe_id in bundled_recipes() else None
+
+    def compile(self, catalog: Catalog) -> Plan:
+        if catalog not in self._plans:
+            self._plans.clear()
+            self._plans[catalog] = compile_recipe(self.recipe, catalog)
+        return self._plans[catalog]
+
+    def expected_plan(self, plan: Plan) -> str | None:
+        """Only a bundled recipe has one, and only while it uses built-in nodes."""
+        bundled = self.namesake is not None and self.namesake.body == self.body and not plan.has_adopted_code
+        return str(pins()["plans"][self.recipe.recipe_id]) if bundled else None
+
+    def expected_output_for(self, plan: Plan, inputs: RunInputs) -> str | None:
+        if self.expected_output and inputs.inputs == self.sample_inputs and not plan.has_adopted_code:
+            return self.expected_output
+        bundled = self.namesake
+        if (
+            bundled
+            and inputs.inputs == bundled.sample_inputs
+            and plan.sha256 == pins()["plans"][plan.recipe.recipe_id]
+        ):
+            return bundled.expected_output
+        return None
+
+
+def read_recipe(slot: str | JsonObject, storage: JobStorage, what: str = "recipe") -> GivenRecipe:
+    """A recipe may come bare, or under `recipe` in a candidate or beside its `sample_inputs`."""
+    if isinstance(slot, str) and not is_pin(slot):
+        return _bundled(slot, what)
+    return _parse(compact(storage.resolve(slot, what)))
+
+
+@lru_cache(maxsize=8)
+def _bundled(recipe_id: str, what: str) -> GivenRecipe:
+    if recipe_id not in bundled_recipes():
+        meant = closest(recipe_id, bundled_recipes())
+        hint = f"did you mean {meant!r}?" if meant else f"those are {', '.join(bundled_recipes())}"
+        message = f"{what}: {clip(recipe_id, 130)!r} is neither a pin nor a bundled recipe's id; {hint}"
+        raise Refusal(message, code="recipe_not_found")
+    return _parse(compact(bundled_recipes()[recipe_id]))
+
+
+@lru_cache(maxsize=32)
+def _parse(text: bytes) -> GivenRecipe:
+    document = json.loads(text)
+    if not isinstance(document, dict) or not isinstance(document.get("recipe"), dict):
+        return GivenRecipe(Recipe.read(document))
+    samples, run = document.get("sample_inputs"), document.get("expected_run")
+    expected = run.get("output_sha256") if isinstance(run, dict) else None
+    return GivenRecipe(
+        Recipe.read(document["recipe"]), samples, expected if is_pin(f"sha256:{expected}") else None
+    )
+
+
+def read_inputs(
+    slot: str | JsonObject | None, given: GivenRecipe, storage: JobStorage
+) -> tuple[RunInputs, list[JobWarning]]:
+    """The inputs, and a warning if they are samples that the caller may not have meant."""
+    if slot is not None:
+        return RunInputs.read(storage.resolve(slot, "inputs")), []
+    samples, warnings = given.sample_inputs, []
+    if samples is None and given.namesake:
+        samples = given.namesake.sample_inputs
+        message = f"no inputs were given, so the samples of the bundled {given.recipe.recipe_id} were used"
+        warnings.append(JobWarning(code="sample_inputs", message=message))
+    return RunInputs.read(
+        {"inputs": samples or {}, "synthetic": True, "contains_personal_data": False}
+    ), warnings
+
+
+def keep_inputs(inputs: RunInputs, entries: Mapping[str, Entry], storage: JobStorage) -> str:
+    """Keep the inputs by `step.port`, so that the run can be repeated."""
+    values = {name: _kept_value(entry, storage) for name, entry in entries.items()}
+    return storage.keep({**inputs.model_dump(exclude_defaults=True, exclude={"inputs"}), "inputs": values})
+
+
+def _kept_value(entry: Entry, storage: JobStorage) -> Any:
+    if entry.data is None:
+        return {"$blob": entry.pin, "format": entry.encoding}
+    if entry.encoding == "string":
+        return entry.data.decode()
+    if entry.port.port_type == "records":  # A noun's keys are sorted, which would reorder the columns.
+        return {"$blob": storage.blobs.put(storage.scope, entry.data), "format": "value"}
+    return json.loads(entry.data)

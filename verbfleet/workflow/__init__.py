@@ -1,0 +1,1 @@
+"""What a verb is written with: its declaration, its context and its endings."""

@@ -1,0 +1,102 @@
+"""The long-lived things that verbs work with. Each worker slot has its own, and runs one job at a time."""
+
+import json
+import platform
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+from verbfleet.engine.cache.base import Cache
+from verbfleet.engine.compiler.catalog import Catalog, builtin_catalog, pins
+from verbfleet.engine.compiler.installed import InstalledCode
+from verbfleet.engine.run.driver import RunContext
+from verbfleet.engine.verification import Verification, verify_installation
+from verbfleet.engine.versions import engine_digest
+from verbfleet.errors import Misconfigured
+from verbfleet.sandbox.process import Limits
+from verbfleet.sandbox.supervisor import Sandbox
+from verbfleet.schemas.canonical import digest
+from verbfleet.schemas.job import DEFAULT_SCOPE
+from verbfleet.settings import Settings
+from verbfleet.store.blobs.store import Blobs
+from verbfleet.store.database.adoptions import Adoptions
+from verbfleet.store.database.connection import Database
+from verbfleet.store.database.metadata import FleetMetadata
+from verbfleet.store.database.nouns import Nouns
+
+
+@dataclass(kw_only=True)
+class WorkerResources:
+    settings: Settings
+    database: Database
+    nouns: Nouns
+    metadata: FleetMetadata
+    blobs: Blobs
+    cache: Cache
+    _verification: Verification | None = field(default=None, init=False)
+    _catalogs: dict[str, tuple[int, Catalog]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        settings = self.settings
+        return Sandbox(
+            Limits(
+                settings.sandbox_memory_bytes,
+                settings.sandbox_output_bytes,
+                settings.sandbox_threads,
+                settings.allow_unconfined_code,
+            )
+        )
+
+    @property
+    def sandbox_level(self) -> str:
+        return self.verification.sandbox_level
+
+    def catalog(self, scope: str, latest: int | None = None, as_of: int | None = None) -> Catalog:
+        """Reads the changes since this process last looked, unless it has seen the `latest` already."""
+        seen, catalog = self._catalogs.get(scope) or (0, builtin_catalog())
+        if seen != latest and (changes := Adoptions(self.database).history(scope, after=seen)):
+            seen, catalog = changes[-1].seq, catalog.including(change.contract for change in changes)
+            self._catalogs[scope] = seen, catalog
+        if as_of is None or as_of == seen:
+            return catalog
+        return builtin_catalog().including(Adoptions(self.database).as_of(scope, as_of))
+
+    @property
+    def verification(self) -> Verification:
+        """This process's report; else the stored one for the same code on the same system; else a new one."""
+        if self._verification is None and (stored := self.metadata.get(_fact_name())):
+            self._verification = Verification(**json.loads(stored))
+        return self._verification or self.verify()
+
+    def verify(self, pulse: Callable[[], None] = lambda: None) -> Verification:
+        # Under the default limits: an operator's tight ones are for jobs, and say nothing about the code.
+        defaults = Settings.model_construct()
+        sandbox = Sandbox(Limits(defaults.sandbox_memory_bytes, defaults.sandbox_output_bytes))
+        try:
+            found = verify_installation(
+                RunContext(DEFAULT_SCOPE, "", defaults, sandbox, self.blobs, pulse, lambda _: None)
+            )
+        finally:
+            sandbox.close()
+        if not found.faults:
+            self._verification = found
+            self.metadata.set(_fact_name(), json.dumps(asdict(found)))
+        return found
+
+    def verify_at_boot(self) -> None:
+        if faults := self.verify().faults:
+            raise Misconfigured(unverified(faults), code="tools_not_verified")
+
+    def close(self) -> None:
+        self.sandbox.close()
+
+
+def unverified(faults: list[str]) -> str:
+    fix = "Reinstall it or, after editing a checkout, run `make pins`"
+    return f"the installed code did not verify: {'; '.join(faults)}. {fix}"
+
+
+def _fact_name() -> str:
+    others = InstalledCode.measure(("sandbox", "engine/recipes")).sha256
+    return f"verification:{digest([engine_digest(), others, pins(), platform.system(), platform.release()])}"

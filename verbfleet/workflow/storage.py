@@ -1,0 +1,37 @@
+"""One attempt's view of the nouns and blobs in its scope."""
+
+import json
+from typing import Any
+
+from verbfleet.errors import NotFound
+from verbfleet.schemas.canonical import canonical, is_pin, pin_of
+from verbfleet.store.blobs.store import Blobs
+from verbfleet.store.database.nouns import Nouns
+
+
+class JobStorage:
+    def __init__(self, scope: str, nouns: Nouns, blobs: Blobs) -> None:
+        self.scope = scope
+        self.blobs = blobs
+        self._nouns = nouns
+        self.new_nouns: dict[str, bytes] = {}
+        """By pin. They are inserted in the transaction that ends the attempt, or not at all."""
+
+    def keep(self, document: Any) -> str:
+        return self.keep_bytes(canonical(document))
+
+    def keep_bytes(self, body: bytes) -> str:
+        """Keep a document that is already in canonical form."""
+        pin = pin_of(body)
+        self.new_nouns[pin] = body
+        return pin
+
+    def fetch(self, pin: str, what: str) -> Any:
+        body = self.new_nouns.get(pin) or self._nouns.get(self.scope, pin)
+        if body is None:
+            raise NotFound(f"{what}: scope {self.scope!r} holds no noun {pin}", code="pin_not_found")
+        return json.loads(body)
+
+    def resolve(self, slot: Any, what: str) -> Any:
+        """A slot's document, whether it came inline or as a pin."""
+        return self.fetch(slot, what) if is_pin(slot) else slot
