@@ -76,6 +76,16 @@ def test_the_docs_example_checks_a_bundle_without_verbfleet(client, tmp_path):
     assert printed.strip() == job.receipt.output_sha256
 
 
+def test_the_client_exports_a_bundle_that_verifies_and_no_file_for_a_job_with_no_receipt(client, tmp_path):
+    job = client.run(AB)
+    _, keys = exported(client, job, tmp_path)
+    client.export_receipt(job.id, str(tmp_path / "mine.tar"))
+    assert verify_bundle(tmp_path / "mine.tar", [keys]).receipt == job.receipt
+    with pytest.raises(Conflict, match="has no receipt"):
+        client.export_receipt(client.run(AB, {}), tmp_path / "none.tar")
+    assert not (tmp_path / "none.tar").exists()
+
+
 def test_equal_runs_have_equal_envelopes_so_no_clock_or_job_is_in_them(client):
     first, second = (client._transport.receipt(client.run(AB, use_cache=False).id) for _ in range(2))
     assert first.job_id != second.job_id

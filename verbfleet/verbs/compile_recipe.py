@@ -19,7 +19,7 @@ from verbfleet.workflow.verb import Done, Verb
 
 
 def compile_twice(request: CompileRequest, context: Context) -> Done:
-    report: JsonObject = {"recipe_ref": "inline", "tool_code": context.tool_code, "model_calls": 0}
+    report: JsonObject = {"recipe_ref": "inline", "tool_code": context.tool_code}
     try:
         given = read_recipe(request.recipe, context.storage)
         report |= {"recipe_ref": context.storage.keep_bytes(given.body), "recipe_sha256": sha256(given.body)}
@@ -27,6 +27,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
     except Refusal as refusal:
         report |= {"valid": False, "replay_identical": False, "plan_sha256": None, "error_code": refusal.code}
         report["diagnostics"] = refusal.diagnostics[:MAX_DIAGNOSTICS]
+        report["model_calls"] = context.model.requests
         return conclude(VERB, report, {"no-model": report["model_calls"] == 0}, error=refusal)
 
     expected = given.expected_plan(plan)
@@ -34,6 +35,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
     module = emit_module(plan).source.encode() if request.emit_python else None
     report |= {
         "valid": True,
+        "model_calls": context.model.requests,
         "plan_sha256": plan.sha256,
         "expected_plan_sha256": expected,
         "plan_matches_expected": expected and plan.sha256 == expected,

@@ -55,7 +55,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         "receipt_sha256": digest(receipt.to_json()),
         "executed_steps": receipt.executed_steps,
         "memo_hits": receipt.memo_hits,
-        "llm_tokens_at_runtime": 0,
+        "llm_tokens_at_runtime": context.model.usage.total_tokens,
         "python_equivalence_verified": run.proved,
         "expected_output_sha256": expected,
         "output_matches_expected": expected and receipt.output_sha256 == expected,
@@ -67,7 +67,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         VERB,
         product,
         {
-            "no-model": product["llm_tokens_at_runtime"] == 0,
+            "no-model": context.model.requests == 0,
             "equivalent": run.proved if request.verify_equivalence else None,
             "expected-output": None if expected is None else receipt.output_sha256 == expected,
         },

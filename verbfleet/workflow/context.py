@@ -9,6 +9,7 @@ from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.engine.run.driver import RunContext
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Job, Progress
+from verbfleet.workflow.model import Model
 from verbfleet.workflow.resources import WorkerResources
 from verbfleet.workflow.storage import JobStorage
 
@@ -48,6 +49,10 @@ class Context:
     @cached_property
     def catalog(self) -> Catalog:
         return self.resources.catalog(self.scope, self.catalog_seq, self.kept_catalog_seq)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.resources.settings, self.pulse)
 
     @property
     def run_context(self) -> RunContext:

@@ -8,9 +8,9 @@ from verbfleet.schemas.base import MAX_DIAGNOSTICS
 from verbfleet.schemas.canonical import JsonObject, compact
 from verbfleet.schemas.job import Progress, Question
 from verbfleet.verbs.authoring.briefs import Brief
-from verbfleet.verbs.authoring.model import Model, ModelUnavailable, UnusableReply, Usage
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.model import ModelUnavailable, UnusableReply, Usage
 from verbfleet.workflow.verb import Ask, Done, Verb
 
 MAX_BRIEF_CHARACTERS = 20_000
@@ -54,7 +54,7 @@ class Drafting:
         self._limit = limit
         self._context = context
         self._rounds = Rounds(**context.memory)
-        self._usage = Usage(**self._rounds.usage)
+        self._usage = context.model.usage = Usage(**self._rounds.usage)
 
     def run(self, requested_draft: Any) -> Done | Ask:
         context, rounds = self._context, self._rounds
@@ -111,8 +111,9 @@ class Drafting:
     def _from_model(self, feedback: list[JsonObject]) -> JsonObject:
         brief = self._assignment.brief()
         self._report("asking the model")
-        model = Model(self._context.resources.settings, self._context.pulse, self._usage)
-        return model.draft(brief.messages(self._rounds.last_draft, feedback), brief.model_schema)
+        return self._context.model.draft(
+            brief.messages(self._rounds.last_draft, feedback), brief.model_schema
+        )
 
     def _ask(self, outages: list[JsonObject]) -> Ask:
         brief, rounds = self._assignment.brief(), self._rounds

@@ -62,13 +62,15 @@ class _Response(NamedTuple):
 
 
 class Model:
-    def __init__(self, settings: Settings, pulse: Callable[[], None], usage: Usage) -> None:
+    def __init__(self, settings: Settings, pulse: Callable[[], None]) -> None:
         self._url = (settings.model_url or "").rstrip("/").removesuffix("/chat/completions")
         self._name = settings.model_name
         self._key = settings.model_key.get_secret_value().strip() if settings.model_key else ""
         self._timeout = settings.model_timeout_seconds
         self._pulse = pulse
-        self._usage = usage
+        self.usage = Usage()
+        self.requests = 0
+        """Every request sent, whether or not a reply came."""
 
     def draft(self, messages: list[JsonObject], schema: JsonObject) -> JsonObject:
         """An endpoint that refuses to be held to a schema is asked for any JSON, and then for anything."""
@@ -103,6 +105,7 @@ class Model:
 
     def _post(self, request: JsonObject) -> _Response:
         """From a thread, so that the job can still be cancelled while the model thinks."""
+        self.requests += 1
         response: Future[_Response] = Future()
         deadline = time.monotonic() + self._timeout
 
@@ -150,7 +153,7 @@ class Model:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = f"the model endpoint's reply is not a chat completion{self._said(response)}"
             raise ModelUnavailable(cause) from None
-        self._usage.add(completion.get("usage"))
+        self.usage.add(completion.get("usage"))
         if choice.get("finish_reason") == "length":
             raise UnusableReply("the reply was cut off at the model's token limit; write a shorter one")
         return _object_in(content if isinstance(content, str) else "")
