@@ -5,18 +5,22 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
-from sqlalchemy import Pool, event
+from sqlalchemy import Pool, event, update
 
 from tests.support.fleet import environment
 from tests.support.reference import ROOT
 from tests.support.servers import eventually
 from tests.support.toy_verbs import starts
 from verbfleet.errors import Unavailable
+from verbfleet.jobs import attempt
 from verbfleet.jobs import service as service_module
 from verbfleet.jobs.logs import Formatter
+from verbfleet.store.database.tables.jobs import jobs
 
 SUBMIT_AND_EXIT = """
 import sys
@@ -38,10 +42,10 @@ def states(service):
 def test_waiters_are_woken_and_do_not_poll(service, monkeypatch):
     monkeypatch.setattr(service_module, "POLL_SECONDS", 3600)
     with ThreadPoolExecutor(8) as pool:
-        jobs = pool.map(
+        done = pool.map(
             lambda value: service.wait(service.submit("echo", {"value": value}).id, None), range(40)
         )
-        assert [job.result["value"] for job in jobs] == list(range(40))
+        assert [job.result["value"] for job in done] == list(range(40))
 
 
 def test_a_wait_shows_progress_and_gives_up_at_its_timeout(open_fleet, gate):
@@ -67,10 +71,13 @@ def test_a_job_past_its_bound_is_blocked_even_if_it_never_looks_up(open_fleet, g
     assert (job.outcome, job.error.code) == ("blocked", "time_limit_exceeded")
 
 
-def test_time_spent_waiting_is_not_running_time(open_fleet):
-    service = open_fleet(max_elapsed_seconds=1).service()
+def test_time_spent_waiting_is_not_running_time(open_fleet, monkeypatch):
+    fleet = open_fleet(max_elapsed_seconds=3600)
+    service = fleet.service()
     asking = run(service, "ask")
-    run(service, "nap", value=1.1)
+    a_day_ago = {name: jobs.c[name] - 86_400 for name in ("created_at", "started_at")}
+    fleet.store.database.run(update(jobs).values(a_day_ago))
+    monkeypatch.setattr(attempt, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 86_400))
     assert service.wait(service.answer(asking.id, 1).id, 60).outcome == "ready"
 
 

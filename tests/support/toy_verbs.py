@@ -101,6 +101,7 @@ def throw(request, context):
 
 @toy
 def ask(request, context):
+    context.pulse()
     if context.answer:
         return done({"answer": context.answer.value, "by": context.answer.actor, "memory": context.memory})
     question = Question(prompt="How many?", answer_schema={"type": "integer"})

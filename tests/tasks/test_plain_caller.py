@@ -149,7 +149,9 @@ def test_an_unknown_verb_is_left_to_a_newer_worker_while_one_is_alive(fleet):
     def pushes():
         return fleet.redis.client().info("commandstats")["cmdstat_lpush"]["calls"]
 
-    fleet.store.workers.beat(WorkerInfo("newer", "newer", ("verbfleet",), 1, this_release() + 1, "none"), 600)
+    fleet.store.workers.heartbeat(
+        WorkerInfo("newer", "newer", ("verbfleet",), 1, this_release() + 1, "none"), 600
+    )
     sent = fleet.send("later-verb", {})
     before = pushes()
     eventually(lambda: pushes() > before + 1, "the message to be put back")

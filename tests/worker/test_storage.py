@@ -2,7 +2,6 @@
 
 import resource
 import subprocess
-import time
 from collections import Counter
 
 import pytest
@@ -12,7 +11,6 @@ from tests.support.operating import command_json
 from tests.support.recipes import TRIAGE, bundled, samples
 from tests.support.servers import S3, Postgres, Redis, shared
 from verbfleet import Client
-from verbfleet.engine.cache.stores import PAUSE_SECONDS
 
 HEADER = "event_id,service,errors,requests,latency_ms\n"
 
@@ -37,7 +35,7 @@ def parts(tmp_path_factory):
             for worker in [fleet.launch_worker(name, concurrency=2, queues=[name, "any"]) for name in "ab"]:
                 worker.wait_ready()
             with Client(**fleet.settings.model_dump()) as client:
-                yield fleet, client, cache
+                yield fleet, client
 
 
 def submit(client, queue, recipe, given):
@@ -45,7 +43,7 @@ def submit(client, queue, recipe, given):
 
 
 def test_one_worker_reuses_the_columns_that_another_spilled_to_s3(parts):
-    fleet, client, _ = parts
+    fleet, client = parts
     given, variant = inputs(20_000, "s3"), bundled(TRIAGE, score_risk={"bias": -2.0})
     assert fleet.settled(submit(client, "a", TRIAGE, given)).succeeded
     assert command_json("cache", "stats", **fleet.settings.model_dump())["spilled_bytes"] > 0
@@ -58,7 +56,7 @@ def test_one_worker_reuses_the_columns_that_another_spilled_to_s3(parts):
 
 
 def test_twenty_simultaneous_runs_execute_each_shared_step_once(parts):
-    fleet, client, _ = parts
+    fleet, client = parts
     given = inputs(300, "twenty")
     for worker in fleet.workers:
         worker.freeze()
@@ -77,16 +75,17 @@ def test_twenty_simultaneous_runs_execute_each_shared_step_once(parts):
 
 
 def test_with_only_the_cache_down_runs_succeed(parts):
-    fleet, client, cache = parts
-    try:
-        for harm, worker in ((cache.freeze, "a"), (cache.kill, "b")):
+    """A worker leaves a failed cache alone for a while, so this test has a worker and a cache of its own."""
+    fleet, client = parts
+    with Redis() as cache:
+        worker = fleet.start_worker("c", queues=["c"], cache_url=cache.url)
+        for harm in (cache.freeze, cache.kill):
+            worker.slots()[0].kill()  # Its replacement has met no failure yet.
             harm()
-            job = fleet.settled(submit(client, worker, TRIAGE, None))
+            job = fleet.settled(submit(client, "c", TRIAGE, None))
             assert (job.checks["expected-output"], job.receipt.memo_hits) == ("pass", [])
-    finally:
-        cache.restart()
-    # Every slot leaves the cache alone for a while, which the other tests must not meet.
-    time.sleep(PAUSE_SECONDS)
+    worker.kill()
+    fleet.workers.remove(worker)
 
 
 def test_a_write_that_the_disk_refuses_is_named_and_leaves_no_job_and_no_file(tmp_path):

@@ -11,12 +11,15 @@ from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.settings import Settings
 from verbfleet.store.database.overdue import Overdue
-from verbfleet.store.database.updates import JobUpdates
+from verbfleet.store.database.updates import JobUpdates, QueuedJob
+
+STARVED_LEASES = 20
+"""A job that has been queued for this many leases is sent again even if the queue seems to hold it."""
 
 log = logging.getLogger(__name__)
 
 
-class Brokered:
+class BrokerDispatcher:
     def __init__(
         self,
         publisher: Publisher,
@@ -30,6 +33,8 @@ class Brokered:
         self._identity = identity
         self._events = events
         self._grace = settings.grace_seconds
+        self._lease = settings.lease_seconds
+        self._suspects: dict[str, str | None] = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._listener: threading.Thread | None = None
@@ -83,6 +88,15 @@ class Brokered:
             if time.monotonic() > self._marked_at + self._grace / 4:
                 self.mark_published()
 
+    def redeliver(self) -> None:
+        # A broker that restarted empty has lost the fleet's id too.
+        owner = self._publisher.claim_fleet_id(self._identity.fleet_id)
+        self._identity.require_broker(owner, self._publisher.location)
+        suspects, self._suspects = self._suspects, {}
+        for queue in self._overdue.queues():
+            self.announce(JobUpdates(resumed=self._take_lost(queue, suspects.get(queue))))
+        self.announce(self._overdue.take_unpublished())
+
     def mark_published(self) -> None:
         job_ids, self._published = self._published, []
         self._marked_at = time.monotonic()
@@ -95,10 +109,23 @@ class Brokered:
         self.mark_published()
         self._publisher.close()
 
+    def _take_lost(self, queue: str, earlier_suspect: str | None) -> list[QueuedJob]:
+        messages = self._publisher.length(queue)
+        if messages == 0:
+            return self._overdue.take_unsent(queue, 0)
+        # A job on its way from the queue to a slot looks lost too, but not for two rounds.
+        suspect = self._suspects[queue] = self._overdue.oldest_unsent(queue, messages)
+        if suspect is not None and suspect == earlier_suspect:
+            return self._overdue.take_unsent(queue, messages)
+        # Plain callers' messages have no rows yet, so a standing backlog of them can hide a loss.
+        if self._publisher.next_is_plain(queue):
+            return self._overdue.take_oldest(queue, STARVED_LEASES * self._lease)
+        return []
+
     def _paused(self) -> bool:
         return time.monotonic() < self._paused_until
 
     def _pause(self, error: Unavailable) -> None:
-        """So that a run of submissions pays for one timeout, not one each."""
+        """Leave the broker alone for a while, so that many submissions wait for one timeout in all."""
         self._paused_until = time.monotonic() + self._grace
         log.warning("%s (accepted jobs are kept, and go on when it is back)", error.message)

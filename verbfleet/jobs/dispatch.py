@@ -1,4 +1,4 @@
-"""How committed changes reach whoever must act on them."""
+"""How committed changes reach workers and waiters: through a broker, or within this process."""
 
 from typing import Protocol
 
@@ -12,9 +12,12 @@ class Dispatcher(Protocol):
     def before_reading(self) -> None: ...
 
     def while_waiting(self, job_id: str) -> None:
-        """See to it that its waiters are notified when this job settles."""
+        """Make sure that this job's waiters are notified when it settles."""
 
     def announce(self, updates: JobUpdates) -> None:
-        """Never raises: the change is committed, and a sweep makes up for what is not said now."""
+        """Never raises: the change is committed, and `redeliver` sends what could not be sent now."""
+
+    def redeliver(self) -> None:
+        """Send again the queued jobs and the results that seem to have been lost."""
 
     def close(self) -> None: ...

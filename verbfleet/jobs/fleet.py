@@ -10,7 +10,7 @@ from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.dispatch import Dispatcher
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
-from verbfleet.jobs.in_process import InProcess
+from verbfleet.jobs.in_process import InProcessDispatcher
 from verbfleet.jobs.intake import JobIntake, Sender
 from verbfleet.jobs.service import JobService
 from verbfleet.schemas.job import DEFAULT_SCOPE, Meta
@@ -106,7 +106,7 @@ class Fleet:
     def _dispatcher(self) -> Dispatcher:
         settings = self.settings
         if settings.broker_url is None:
-            return InProcess(
+            return InProcessDispatcher(
                 lambda: self.runner(IN_PROCESS_WORKER, StopSignal()),
                 self.store,
                 self.identity,
@@ -114,7 +114,7 @@ class Fleet:
                 settings,
             )
         from verbfleet.broker.publisher import Publisher
-        from verbfleet.jobs.brokered import Brokered
+        from verbfleet.jobs.brokered import BrokerDispatcher
 
         self.publisher = Publisher(settings.broker_url, settings.result_ttl_seconds)
-        return Brokered(self.publisher, self.store.overdue, self.identity, self.events, settings)
+        return BrokerDispatcher(self.publisher, self.store.overdue, self.identity, self.events, settings)

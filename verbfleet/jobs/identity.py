@@ -7,7 +7,7 @@ from verbfleet.errors import Misconfigured
 from verbfleet.store.blobs.store import Blobs
 from verbfleet.store.store import Store
 
-FLEET_ID_FACT = "fleet_id"
+FLEET_ID_NAME = "fleet_id"
 _BLOBS_CLAIMED = "blob_root_claimed"
 
 
@@ -19,7 +19,7 @@ class Identity:
 
     @cached_property
     def fleet_id(self) -> str:
-        return self._store.metadata.setdefault(FLEET_ID_FACT, uuid.uuid4().hex)
+        return self._store.metadata.setdefault(FLEET_ID_NAME, uuid.uuid4().hex)
 
     def require_broker(self, owner: str | None, location: str) -> None:
         if owner not in (None, self.fleet_id):

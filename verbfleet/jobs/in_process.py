@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from verbfleet.errors import Unavailable, VerbfleetError
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
-from verbfleet.jobs.sweeper import rescue, sweep_seconds
+from verbfleet.jobs.sweeper import rescue, sweep, sweep_seconds
 from verbfleet.settings import Settings
 from verbfleet.store.database.updates import JobUpdates
 from verbfleet.store.store import Store
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class InProcess:
+class InProcessDispatcher:
     def __init__(
         self,
         make_runner: Callable[[], "Runner"],
@@ -35,11 +35,12 @@ class InProcess:
         self._store = store
         self._identity = identity
         self._events = events
+        self._settings = settings
         self._sweep_seconds = sweep_seconds(settings)
         self._changed = threading.Condition()
         self._queue: dict[str, None] = {}
         """Job ids in order, each once."""
-        self._troubles: dict[str, VerbfleetError] = {}
+        self._errors: dict[str, VerbfleetError] = {}
         self._runner: Runner | None = None
         self._thread: threading.Thread | None = None
         self._stopped = threading.Event()
@@ -58,8 +59,8 @@ class InProcess:
                 rescue(self._store)
 
     def while_waiting(self, job_id: str) -> None:
-        if trouble := self._troubles.pop(job_id, None):
-            raise trouble
+        if error := self._errors.pop(job_id, None):
+            raise error
         with self._changed:
             self._start()
 
@@ -73,6 +74,9 @@ class InProcess:
                 self._queue |= dict.fromkeys(queued.job_id for queued in queued_jobs)
                 self._start()
                 self._changed.notify()
+
+    def redeliver(self) -> None:
+        self.announce(JobUpdates(resumed=self._store.overdue.take_orphans()))
 
     def close(self) -> None:
         """Finish what is queued. On Ctrl-C, leave it in the database for the next process."""
@@ -123,19 +127,17 @@ class InProcess:
                 self._sweep()
 
     def _run(self, runner: "Runner", job_id: str) -> None:
-        self._troubles.pop(job_id, None)
+        self._errors.pop(job_id, None)
         try:
             runner.run(job_id)
         except VerbfleetError as error:
             # Not even the failure could be recorded, so this is the only way to tell the caller.
-            self._troubles[job_id] = error
+            self._errors[job_id] = error
             self._events.notify(job_id)
 
     def _sweep(self) -> None:
-        """Take over what killed processes left behind."""
         self._next_sweep = time.monotonic() + self._sweep_seconds
         try:
-            self.announce(rescue(self._store))
-            self.announce(JobUpdates(resumed=self._store.overdue.take_orphans()))
+            sweep(self._store, self, self._settings)
         except Unavailable as error:
             log.warning(error.message)

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    """Runs one job at a time. One thread renews the leases of them all, so a short job costs it nothing."""
+    """Runs one job at a time. One long-lived thread renews each lease, so a short job starts no thread."""
 
     def __init__(
         self,
@@ -55,11 +55,11 @@ class Runner:
         self._verbs = verbs
         self._resources = resources
         self._announce = announce
-        # A worker waits out an outage. With no broker, the caller is right there to be told.
-        self._patient = settings.broker_url is not None
+        # With no broker the caller is in this process, and gets the error at once.
+        self._waits_out_outages = settings.broker_url is not None
         self._attempt: Attempt | None = None
         self._tick = min(1, settings.lease_seconds / 5)
-        self._keeper = Ticker("lease", self._tick, self._keep_lease)
+        self._lease_thread = Ticker("lease", self._tick, self._renew_lease)
 
     def run(self, job_id: str) -> JobUpdates | None:
         """None if the job was not there to be claimed."""
@@ -71,8 +71,8 @@ class Runner:
         attempt = self._attempt = Attempt(claim, bound, self.stop)
         token = current_job.set(job_id)
         try:
-            log.info("job started", extra=fields(verb=claim.verb, attempt=claim.hold.attempt))
-            updates = self._see_through(attempt, verb)
+            log.info("job started", extra=fields(verb=claim.verb, attempt=claim.version.attempt))
+            updates = self._run_to_commit(attempt, verb)
             self._announce(updates)
             log.info(
                 "attempt ended", extra=fields(**summary(job_id, updates), seconds=round(attempt.seconds, 3))
@@ -83,31 +83,33 @@ class Runner:
             current_job.reset(token)
 
     def interrupt(self, job_id: str) -> None:
-        if (attempt := self._attempt) and attempt.claim.hold.job_id == job_id:
+        if (attempt := self._attempt) and attempt.claim.version.job_id == job_id:
             attempt.lost = True
 
     def close(self) -> None:
-        self._keeper.close()
+        self._lease_thread.close()
 
-    def _see_through(self, attempt: Attempt, verb: Verb[Any] | None) -> JobUpdates:
+    def _run_to_commit(self, attempt: Attempt, verb: Verb[Any] | None) -> JobUpdates:
         try:
             return self._commit(self._perform(attempt, verb), self._settings.lease_seconds * 2)
         except Exception as error:
             return self._commit(self._recovery(attempt, error), float("inf"))
 
     def _perform(self, attempt: Attempt, verb: Verb[Any] | None) -> Change:
-        claim, hold = attempt.claim, attempt.claim.hold
+        claim, version = attempt.claim, attempt.claim.version
         if verb is None:
-            return partial(self._transitions.finish, hold, blocked(unknown_verb(claim.verb, self._verbs)), {})
+            return partial(
+                self._transitions.finish, version, blocked(unknown_verb(claim.verb, self._verbs)), {}
+            )
         context = Context(
             resources=self._resources,
-            job_id=hold.job_id,
-            scope=hold.scope,
+            job_id=version.job_id,
+            scope=version.scope,
             actor=claim.actor,
             worker=self._name,
             pulse=attempt.pulse,
             report=attempt.report,
-            children=partial(self._store.jobs.children, hold.job_id),
+            children=partial(self._store.jobs.children, version.job_id),
             catalog_seq=claim.catalog_seq,
             kept_catalog_seq=claim.kept_catalog_seq,
             memory=json.loads(claim.memory) if claim.memory else {},
@@ -119,59 +121,59 @@ class Runner:
             attempt.performing = False
         nouns = context.storage.new_nouns
         if isinstance(ending, Done):
-            return partial(self._transitions.finish, hold, ending.findings, nouns, ending.envelope)
+            return partial(self._transitions.finish, version, ending.findings, nouns, ending.envelope)
         pause = Pause(ending.memory, attempt.spent_seconds, nouns)
         if isinstance(ending, Ask):
             answerers = {"barred": list(ending.barred), "needs_actor": ending.needs_actor}
-            return partial(self._transitions.ask, hold, pause, ending.question, answerers)
+            return partial(self._transitions.ask, version, pause, ending.question, answerers)
         return partial(
             self._transitions.spawn, claim, pause, [_child(claim, child) for child in ending.children]
         )
 
     def _recovery(self, attempt: Attempt, error: Exception) -> Change:
-        hold = attempt.claim.hold
+        version = attempt.claim.version
         if isinstance(error, Interrupted):
-            return partial(self._transitions.requeue, hold)
+            return partial(self._transitions.requeue, version)
         # Only the error's code and place are logged: its text may quote the job's data.
         code = error.code if isinstance(error, VerbfleetError) else "internal_error"
         log.warning("an attempt failed: %s", code, extra=fields(**whereabouts(error)))
         if isinstance(error, Crashed):
-            return partial(self._transitions.crash, hold, error.message)
+            return partial(self._transitions.crash, version, error.message)
         if not isinstance(error, VerbfleetError):
             message = clip(f"verbfleet has a bug at {whereabouts(error)['frames'][-1]}: {error!r}", 2000)
-            return partial(self._transitions.fail, hold, JobError(code=code, message=message))
+            return partial(self._transitions.fail, version, JobError(code=code, message=message))
         setbacks = attempt.claim.setbacks + 1
-        if isinstance(error, Unavailable) and self._patient and setbacks < MAX_SETBACKS:
+        if isinstance(error, Unavailable) and self._waits_out_outages and setbacks < MAX_SETBACKS:
             # Waiting in the slot also keeps a worker whose own disk is full from taking every job.
-            self._rest(self._settings.lease_seconds * min(1, 2**setbacks / 32))
+            self._sleep(self._settings.lease_seconds * min(1, 2**setbacks / 32))
             cause = Findings(error=JobError.of(error)).model_dump_json()
-            return partial(self._transitions.requeue, hold, setbacks=setbacks, findings=cause)
-        return partial(self._transitions.fail, hold, JobError.of(error))
+            return partial(self._transitions.requeue, version, setbacks=setbacks, findings=cause)
+        return partial(self._transitions.fail, version, JobError.of(error))
 
-    def _commit(self, change: Change, patience_seconds: float) -> JobUpdates:
-        deadline = time.monotonic() + patience_seconds
+    def _commit(self, change: Change, retry_seconds: float) -> JobUpdates:
+        deadline = time.monotonic() + retry_seconds
         while True:
             try:
                 return change()
             except Unavailable:
-                if not self._patient or self.stop.due or time.monotonic() > deadline:
+                if not self._waits_out_outages or self.stop.due or time.monotonic() > deadline:
                     raise
-                self._rest(self._tick / 2)
+                self._sleep(self._tick / 2)
 
-    def _rest(self, seconds: float) -> None:
+    def _sleep(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self.stop.due:
             time.sleep(0.05)
 
-    def _keep_lease(self) -> None:
+    def _renew_lease(self) -> None:
         attempt = self._attempt
         if attempt is None or attempt.lost or attempt.seconds < self._tick / 2:
             return
-        hold = attempt.claim.hold
+        version = attempt.claim.version
         if attempt.performing and attempt.overtime_seconds > self._settings.lease_seconds:
-            # The verb is stuck where it does not pulse. Its caller need not be.
-            self._announce(self._transitions.finish(hold, blocked(attempt.out_of_time()), {}))
-        if not self._transitions.renew(hold, attempt.progress):
+            # The verb is stuck between two calls of `pulse`, so end the job for it.
+            self._announce(self._transitions.finish(version, blocked(attempt.out_of_time()), {}))
+        if not self._transitions.renew(version, attempt.progress):
             attempt.lost = True
 
 
@@ -186,5 +188,5 @@ def summary(job_id: str, updates: JobUpdates) -> dict[str, str | None]:
 
 def _child(parent: Claim, child: ChildJob) -> NewJob:
     request = compact(child.request).decode()
-    new = NewJob(new_job_id(), parent.hold.scope, child.verb, parent.queue, request, parent.actor)
-    return replace(new, parent_id=parent.hold.job_id)
+    new = NewJob(new_job_id(), parent.version.scope, child.verb, parent.queue, request, parent.actor)
+    return replace(new, parent_id=parent.version.job_id)

@@ -1,35 +1,57 @@
-"""One caller's way to one scope of a fleet. Every way in ends here."""
+"""What one caller can do in one scope. Every interface calls this."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 from verbfleet.errors import Conflict, NotFound, Refusal, Unavailable
 from verbfleet.jobs import adoption
 from verbfleet.jobs.answers import require_answerer, require_fitting
-from verbfleet.jobs.intake import Admission, Sender, new_job_id, unknown_verb
+from verbfleet.jobs.dispatch import Dispatcher
+from verbfleet.jobs.events import JobEvents
+from verbfleet.jobs.identity import Identity
+from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id, unknown_verb
 from verbfleet.receipts.lookup import ReceiptLookup
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, JobError, JobPage, State
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
+from verbfleet.settings import Settings
+from verbfleet.store.blobs.store import Blobs
 from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
+from verbfleet.store.store import Store
 
 if TYPE_CHECKING:
-    from verbfleet.jobs.fleet import Fleet
+    from verbfleet.workflow.resources import WorkerResources
 
 MAX_PAGE = 1000
 POLL_SECONDS = 0.5
-"""A waiter is woken when its job settles. Looking this often as well shows progress and covers an outage."""
+"""A waiter is woken when its job settles. It also polls, to show progress and to cover a broker outage."""
+
+
+class ServiceDependencies(Protocol):
+    settings: Settings
+    store: Store
+    blobs: Blobs
+    identity: Identity
+    intake: JobIntake
+    events: JobEvents
+    dispatcher: Dispatcher
+
+    @property
+    def verbs(self) -> Collection[str]: ...
+
+    @property
+    def resources(self) -> "WorkerResources": ...
 
 
 class JobService:
     """A `client.transport.Transport`. It costs nothing to make one per request."""
 
-    def __init__(self, fleet: "Fleet", sender: Sender) -> None:
+    def __init__(self, fleet: ServiceDependencies, sender: Sender) -> None:
         self._fleet = fleet
         self._store = fleet.store
         self._sender = sender
@@ -111,8 +133,8 @@ class JobService:
         text = self._fleet.intake.encode(value, "the answer")
         require_fitting(value, job.question.answer_schema)
         self._fleet.intake.keep_named(job.scope, text)
-        hold = JobVersion(job.id, job.scope, job.parent_id, "waiting", job.attempt, crashes=0)
-        updates = self._store.transitions.answer(hold, value, self.actor)
+        version = JobVersion(job.id, job.scope, job.parent_id, "waiting", job.attempt, crashes=0)
+        updates = self._store.transitions.answer(version, value, self.actor)
         if not updates:
             raise Conflict(f"the question of job {job.id} was answered or withdrawn just now")
         self._fleet.dispatcher.announce(updates)

@@ -17,7 +17,7 @@ from verbfleet.schemas.receipts import RecordedKey
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import Database
 from verbfleet.store.database.metadata import FleetMetadata
-from verbfleet.store.database.tables.facts import facts
+from verbfleet.store.database.tables.metadata import fleet_metadata
 
 KEY_FILE = "signing-key.pem"
 MAX_KEY_BYTES = 1 << 16
@@ -58,7 +58,7 @@ def rotate(settings: Settings, database: Database) -> PublicKey:
 
 def recorded_keys(database: Database) -> list[RecordedKey]:
     """Newest first."""
-    rows = database.run(select(facts.c.text).where(facts.c.name.startswith(_FACT)))
+    rows = database.run(select(fleet_metadata.c.text).where(fleet_metadata.c.name.startswith(_FACT)))
     keys = [RecordedKey.model_validate(json.loads(row.text)) for row in rows]
     return sorted(keys, key=lambda key: key.recorded_at, reverse=True)
 

@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def register_tasks(
-    app: Celery, verbs: Iterable[str], slot: Callable[[], MessageHandler], back_off_seconds: float
+    app: Celery, verbs: Iterable[str], handler: Callable[[], MessageHandler], back_off_seconds: float
 ) -> None:
     def task(self: Any, name: str, queue: str, body: str | None, revoked: bool) -> Summary:
         """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
-            return slot().handle(self.request.id, name, queue, body, revoked=revoked)
+            return handler().handle(self.request.id, name, queue, body, revoked=revoked)
         except NotNow:
             time.sleep(back_off_seconds / 10)
         except Unavailable as error:

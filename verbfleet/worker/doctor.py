@@ -14,7 +14,7 @@ from verbfleet.broker.publisher import Publisher
 from verbfleet.engine.cache.stores import open_cache
 from verbfleet.errors import VerbfleetError
 from verbfleet.jobs.fleet import Fleet
-from verbfleet.jobs.identity import FLEET_ID_FACT
+from verbfleet.jobs.identity import FLEET_ID_NAME
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.sandbox.confine import CONFINED
 from verbfleet.settings import Settings
@@ -80,7 +80,7 @@ class Doctor:
                 detail = f"it is {f'revision {found}' if found else 'empty'}, and this release needs {needed}"
                 yield Finding("schema", "fail", detail, "Run `verbfleet migrate`.")
                 return
-            self._fleet_id = store.metadata.get(FLEET_ID_FACT)
+            self._fleet_id = store.metadata.get(FLEET_ID_NAME)
 
     def _blobs(self) -> Iterator[Finding]:
         blobs = open_blobs(self._settings)

@@ -13,6 +13,7 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from billiard.process import current_process
 from billiard.util import get_logger
@@ -25,7 +26,7 @@ from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.intake import require_queue
 from verbfleet.jobs.logs import fields, log_to_stderr
-from verbfleet.jobs.sweeper import sweep_seconds
+from verbfleet.jobs.sweeper import sweep, sweep_seconds
 from verbfleet.jobs.ticker import Ticker
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
@@ -33,7 +34,6 @@ from verbfleet.store.database.workers import WorkerInfo, this_release
 from verbfleet.tasks.handler import MessageHandler
 from verbfleet.tasks.register import register_tasks
 from verbfleet.worker.consumer import ResilientConsumer
-from verbfleet.worker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Worker:
             Meta.parse({"queue": require_queue(queue)}, f"--queue {queue!r}")
         self._stop = StopSignal()
         self._info: WorkerInfo
-        self._slot: MessageHandler
+        self._handler: MessageHandler
 
     def run(self) -> int:
         """Serve until SIGTERM or Ctrl-C. Returns the exit status."""
@@ -67,7 +67,7 @@ class Worker:
         with self._fleet:
             self._await_servers()
             self._boot()
-        register_tasks(self._app, self._fleet.verbs, lambda: self._slot, min(1, sweep_seconds(settings)))
+        register_tasks(self._app, self._fleet.verbs, lambda: self._handler, min(1, sweep_seconds(settings)))
         signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._start_slot)
         signals.worker_process_shutdown.connect(self._end_slot)
@@ -122,15 +122,16 @@ class Worker:
         self._info = WorkerInfo(
             uuid.uuid4().hex, self._name, self._queues, self._concurrency, this_release(), sandbox
         )
-        fleet.store.workers.forget_the_dead()
-        fleet.store.workers.beat(self._info, fleet.settings.lease_seconds)
+        fleet.store.workers.delete_dead()
+        fleet.store.workers.heartbeat(self._info, fleet.settings.lease_seconds)
 
     def _start_slot(self, **_: object) -> None:
         fleet = self._fleet
-        self._slot = MessageHandler(fleet, self._publisher, fleet.runner(self._name, self._stop))
+        self._handler = MessageHandler(fleet, self._publisher, fleet.runner(self._name, self._stop))
         # The pool gives a dead slot's index to its replacement, so there is always one sweeper.
         if current_process().index == 0:
-            Ticker("sweeper", sweep_seconds(fleet.settings), Upkeep(fleet, self._publisher, self._info).round)
+            action = partial(sweep, fleet.store, fleet.dispatcher, fleet.settings, self._info)
+            Ticker("sweeper", sweep_seconds(fleet.settings), action)
         fleet.resources.sandbox.warm()
 
     def _end_slot(self, **_: object) -> None:

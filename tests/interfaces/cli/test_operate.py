@@ -38,8 +38,8 @@ def unmigrated(tmp_path):
 def test_status_shows_workers_and_queues(tmp_path, database):
     url = shared(Postgres).new_database() if database == "postgresql" else None
     store = Store(Settings(home=tmp_path, database_url=url))
-    store.workers.beat(WorkerInfo("1", "[bold]w", ("verbfleet", "idle"), 4, 1, "process"), 600)
-    store.workers.beat(WorkerInfo("2", "dead", ("long",), 1, 1, "process"), -1)
+    store.workers.heartbeat(WorkerInfo("1", "[bold]w", ("verbfleet", "idle"), 4, 1, "process"), 600)
+    store.workers.heartbeat(WorkerInfo("2", "dead", ("long",), 1, 1, "process"), -1)
     for number, queue in enumerate(["verbfleet", "verbfleet", "long", "long"]):
         store.jobs.accept(NewJob(str(number), f"scope{number}", "v", queue, "{}"))
     store.transitions.claim("0", "[bold]w")

@@ -49,7 +49,9 @@ def running(store, job_id="a"):
 
 
 def spawn(store, claim, *job_ids):
-    return store.transitions.spawn(claim, PAUSE, [new(name, parent_id=claim.hold.job_id) for name in job_ids])
+    return store.transitions.spawn(
+        claim, PAUSE, [new(name, parent_id=claim.version.job_id) for name in job_ids]
+    )
 
 
 def let_pass(store, seconds):
@@ -82,58 +84,58 @@ def test_a_request_keeps_its_key_order_and_every_character(store):
 def test_of_many_claims_one_wins(store):
     store.jobs.accept(new("a"))
     claims = together(lambda worker: store.transitions.claim("a", worker), "stuvwxyz")
-    assert [claim.hold.attempt for claim in claims if claim] == [1]
+    assert [claim.version.attempt for claim in claims if claim] == [1]
 
 
 def test_the_product_and_receipt_are_recorded_with_the_end_and_only_once(store):
-    hold = running(store).hold
-    ends = together(lambda _: store.transitions.finish(hold, READY, {PIN: b"{}"}, {"signed": 1}), range(4))
+    version = running(store).version
+    ends = together(lambda _: store.transitions.finish(version, READY, {PIN: b"{}"}, {"signed": 1}), range(4))
     assert [job for updates in ends for job in updates.settled] == [store.jobs.get("a")]
     assert store.nouns.get("default", PIN) == b"{}"
     [stored] = store.receipts.find("default", "output_sha256", digest(1))
     assert stored == store.receipts.of_job("default", "a")
     assert (stored.receipt_sha256, stored.envelope) == (digest(READY.receipt.to_json()), {"signed": 1})
-    assert [job.id for job in store.jobs.with_result("default", PIN)] == ["a"]
+    assert store.jobs.get("a").result_pin == PIN
     assert not store.receipts.find("other", "output_sha256", digest(1))
-    assert not store.receipts.of_job("other", "a") and not store.jobs.with_result("other", PIN)
+    assert not store.receipts.of_job("other", "a") and not store.nouns.get("other", PIN)
 
 
 def test_an_end_that_fails_midway_writes_nothing(store):
-    hold = running(store).hold
+    version = running(store).version
     store.database.run(INSERT_RECEIPT, receipt_columns("default", "a", READY.receipt, None))
     with pytest.raises(IntegrityError):
-        store.transitions.finish(hold, READY, {PIN: b"{}"})
+        store.transitions.finish(version, READY, {PIN: b"{}"})
     assert store.jobs.get("a").state == "running"
     assert store.nouns.get("default", PIN) is None
 
 
 def test_a_holder_that_was_replaced_can_write_nothing(store):
     stale = running(store)
-    store.transitions.crash(stale.hold, "it died")
+    store.transitions.crash(stale.version, "it died")
     fresh = store.transitions.claim("a", "other")
-    assert not store.transitions.renew(stale.hold, None)
-    assert not store.transitions.finish(stale.hold, READY, {PIN: b"{}"})
-    assert not store.transitions.ask(stale.hold, PAUSE, Question(prompt="?", answer_schema={}), {})
+    assert not store.transitions.renew(stale.version, None)
+    assert not store.transitions.finish(stale.version, READY, {PIN: b"{}"})
+    assert not store.transitions.ask(stale.version, PAUSE, Question(prompt="?", answer_schema={}), {})
     assert not spawn(store, stale, "child")
-    assert not store.transitions.crash(stale.hold, "again")
+    assert not store.transitions.crash(stale.version, "again")
     assert (store.nouns.get("default", PIN), store.jobs.get("child")) == (None, None)
-    assert store.transitions.finish(fresh.hold, READY, {}).settled[0].worker == "other"
+    assert store.transitions.finish(fresh.version, READY, {}).settled[0].worker == "other"
 
 
 def test_a_renewal_puts_off_expiry_and_shows_progress(store):
-    hold = running(store).hold
+    version = running(store).version
     let_pass(store, 16)
-    assert store.overdue.holds("running") == [hold]
-    assert store.transitions.renew(hold, Progress(done=1, total=3, label="x"))
-    assert store.overdue.holds("running") == []
+    assert store.overdue.expired("running") == [version]
+    assert store.transitions.renew(version, Progress(done=1, total=3, label="x"))
+    assert store.overdue.expired("running") == []
     assert store.jobs.get("a").progress.total == 3
 
 
 def test_only_crashes_count_towards_the_cap(store):
-    store.transitions.requeue(running(store).hold)
+    store.transitions.requeue(running(store).version)
     for _ in range(4):
         assert store.jobs.get("a").state == "queued"
-        store.transitions.crash(store.transitions.claim("a", "worker").hold, "it died")
+        store.transitions.crash(store.transitions.claim("a", "worker").version, "it died")
     job = store.jobs.get("a")
     assert (job.state, job.attempt, job.error.code) == ("failed", 5, "too_many_crashes")
 
@@ -145,7 +147,7 @@ def test_a_parent_resumes_once_when_its_last_child_ends(store):
     def end(name):
         if name.endswith("7"):
             return store.transitions.cancel(store.jobs.get(name), CANCELLED)
-        return store.transitions.finish(store.transitions.claim(name, "worker").hold, READY, {PIN: b"{}"})
+        return store.transitions.finish(store.transitions.claim(name, "worker").version, READY, {PIN: b"{}"})
 
     end(names[0])
     assert store.jobs.get("a").progress == Progress(done=1, total=40, label="child jobs")
@@ -164,8 +166,8 @@ def test_cancel_reaches_grandchildren_while_others_are_ending(store):
     names = [f"child-{number}" for number in range(20)]
     spawn(store, running(store), "middle", *names)
     spawn(store, store.transitions.claim("middle", "worker"), "grandchild")
-    holds = [store.transitions.claim(name, "worker").hold for name in names]
-    changes = [lambda hold=hold: store.transitions.finish(hold, READY, {}) for hold in holds]
+    versions = [store.transitions.claim(name, "worker").version for name in names]
+    changes = [lambda version=version: store.transitions.finish(version, READY, {}) for version in versions]
     changes.insert(5, lambda: store.transitions.cancel(store.jobs.get("a"), CANCELLED))
     ended = [job.id for updates in together(lambda change: change(), changes) for job in updates.settled]
     assert sorted(ended) == sorted(["a", "middle", "grandchild", *names])
@@ -177,7 +179,7 @@ def test_an_older_worker_leaves_a_job_to_a_newer_one_on_its_queue_while_that_liv
         store.jobs.accept(new(job_id, queue=queue))
     store.database.run(update(jobs).values(release=this_release() + 1))
     store.jobs.accept(new("of-this-release"))
-    store.workers.beat(WorkerInfo("id", "newer", ("verbfleet",), 1, this_release() + 1, "none"), 15)
+    store.workers.heartbeat(WorkerInfo("id", "newer", ("verbfleet",), 1, this_release() + 1, "none"), 15)
     assert store.transitions.claim("a", "older") is None
     assert store.transitions.claim("b", "older") and store.transitions.claim("of-this-release", "older")
     store.database.run(update(workers).values(alive_until=0))
@@ -199,9 +201,9 @@ def test_only_what_a_queue_cannot_be_holding_is_resent_and_only_by_one_sweeper(s
 
 def test_a_result_is_owed_until_it_is_marked_as_published(store):
     for name in "ab":
-        hold = running(store, name).hold
+        version = running(store, name).version
         assert store.jobs.add_alias(name, "task-1") and store.jobs.add_alias(name, "task-2")
-        store.transitions.finish(hold, READY, {})
+        store.transitions.finish(version, READY, {})
     assert not store.jobs.add_alias("a", "too-late")
     store.overdue.mark_published(["a"])
     let_pass(store, 6)
@@ -211,11 +213,11 @@ def test_a_result_is_owed_until_it_is_marked_as_published(store):
 
 def test_a_gap_in_a_workers_signs_of_life_restarts_its_steady_time(store):
     worker = WorkerInfo("id", "name", ("a", "b"), 2, this_release(), "none")
-    store.workers.beat(worker, 15)
+    store.workers.heartbeat(worker, 15)
     store.database.run(update(workers).values(steady_since=workers.c.steady_since - 100))
-    assert store.workers.beat(worker, 15) >= 100
+    assert store.workers.heartbeat(worker, 15) >= 100
     store.database.run(update(workers).values(seen_at=workers.c.seen_at - 12))
-    assert store.workers.beat(worker, 15) < 1
+    assert store.workers.heartbeat(worker, 15) < 1
     assert store.workers.alive() == [worker]
 
 
@@ -257,7 +259,7 @@ def test_a_noun_belongs_to_its_scope_and_counts_as_used_when_stored_or_named_aga
     for use in (
         lambda: store.nouns.put("default", b"{}"),
         lambda: store.nouns.touch("default", [PIN]),
-        lambda: store.transitions.finish(running(store).hold, READY, {PIN: b"{}"}),
+        lambda: store.transitions.finish(running(store).version, READY, {PIN: b"{}"}),
     ):
         store.database.run(update(nouns).values(used_at=0))
         use()

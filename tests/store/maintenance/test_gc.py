@@ -34,9 +34,9 @@ class RunContext:
         job_id = uuid.uuid4().hex
         self.store.jobs.accept(NewJob(job_id, scope, "v", "q", json.dumps(request), parent_id=parent))
         if state != "queued":
-            hold = self.store.transitions.claim(job_id, "worker").hold
+            version = self.store.transitions.claim(job_id, "worker").version
             if state == "done":
-                self.store.transitions.finish(hold, Findings(result_pin=result_pin), {})
+                self.store.transitions.finish(version, Findings(result_pin=result_pin), {})
         return job_id
 
     def noun(self, document, scope="default"):

@@ -16,7 +16,6 @@ from verbfleet.errors import Misconfigured, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store.database import schema
 from verbfleet.store.database.engines import database_url, open_engine
-from verbfleet.store.database.hot import HotPath
 
 Row = SqlRow[*tuple[Any, ...]]
 
@@ -47,34 +46,27 @@ class Database:
         self.url = database_url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine = open_engine(self.url, settings)
-        self._hot = HotPath(self._engine.dialect)
         self._pid = os.getpid()
-        # A mere client of a fleet leaves its schema to the workers.
+        # A client of a fleet must not change the schema under its workers.
         self._migrates_itself = self.is_sqlite or settings.broker_url is None
         self._checked = False
 
     def __str__(self) -> str:
         return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
 
-    def run(
-        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
-    ) -> Sequence[Row]:
+    def run(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Row]:
         """One statement as its own transaction. It is sent again if its connection turns out dead."""
         self._require_schema()
-        with self._naming_causes():
+        with self._translating_errors():
             try:
-                if hot and not self.is_sqlite:
-                    return self._hot.run(self._own_engine(), statement, values or {})
                 return self._run(statement, values)
             except exc.DBAPIError as error:
                 if not error.connection_invalidated:
                     raise
             return self._run(statement, values)
 
-    def first(
-        self, statement: Executable, values: Mapping[str, Any] | None = None, *, hot: bool = False
-    ) -> Row | None:
-        rows = self.run(statement, values, hot=hot)
+    def first(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Row | None:
+        rows = self.run(statement, values)
         return rows[0] if rows else None
 
     @contextmanager
@@ -96,7 +88,7 @@ class Database:
 
     def revision(self) -> str | None:
         """The schema's revision as it stands, or None before the first migration."""
-        with self._naming_causes(), self._own_engine().connect() as connection:
+        with self._translating_errors(), self._own_engine().connect() as connection:
             return schema.stored_revision(connection)
 
     def migrate(self) -> str | None:
@@ -137,7 +129,7 @@ class Database:
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
-        with self._naming_causes(), self._own_engine().connect() as connection:
+        with self._translating_errors(), self._own_engine().connect() as connection:
             begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
             try:
                 connection.exec_driver_sql(begin)
@@ -150,7 +142,7 @@ class Database:
             connection.commit()
 
     @contextmanager
-    def _naming_causes(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (exc.IntegrityError, exc.DataError, exc.ProgrammingError):

@@ -94,8 +94,6 @@ def _enter_wal(connection: sqlite3.Connection) -> None:
 def _postgresql(url: URL, settings: Settings) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_LIBPQ_DEFAULTS, **url.query})
     try:
-        from psycopg.types.array import ListBinaryDumper
-
         engine = create_engine(url, **_OPTIONS)
     except ImportError:
         raise Misconfigured("PostgreSQL needs its driver: pip install 'verbfleet[postgres]'") from None
@@ -108,6 +106,5 @@ def _postgresql(url: URL, settings: Settings) -> Engine:
             f"SET idle_in_transaction_session_timeout = {idle_ms}; SET lock_timeout = '{LOCK_WAIT_SECONDS}s'"
         )
         connection.execute(_PREFER_LZ4)
-        connection.adapters.register_dumper(list, ListBinaryDumper)  # Or a run's nouns travel as hex.
 
     return engine

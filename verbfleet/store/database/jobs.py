@@ -1,4 +1,4 @@
-"""Accepting jobs and reading them. `store.transitions` moves them on."""
+"""Accepting jobs and reading them. `transitions.py` changes their state."""
 
 import json
 import re
@@ -22,17 +22,17 @@ JOBS_AT_ONCE = 128
 PAGE_BYTES = 16 << 20
 OPEN_STATES = ("queued", "running", "waiting")
 IS_OPEN = jobs.c.state.in_(OPEN_STATES)
-ITS_STATE = jobs.c.state + literal_column("''")
-"""For a job that is found by its id. Statistics from an idle fleet would have PostgreSQL prefer an index of
-states, and so read a whole backlog for each claim; no index serves this expression."""
+UNINDEXED_STATE = jobs.c.state + literal_column("''")
+"""The state, for queries that find a job by its id. No index serves this expression, which keeps PostgreSQL
+from choosing the index of states (after statistics from an idle fleet) and reading a backlog per claim."""
 
 _PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
 _TIMES = ("created_at", "started_at", "finished_at")
 _DOCUMENTS = ("question", "progress")
-HEAD = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "open_children", "aliases")]
-WHOLE = [*HEAD, jobs.c.findings]
+JOB_COLUMNS = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "open_children", "aliases")]
+JOB_WITH_FINDINGS = [*JOB_COLUMNS, jobs.c.findings]
 
-_GET = select(*WHOLE).where(jobs.c.id == bindparam("job_id"))
+_GET = select(*JOB_WITH_FINDINGS).where(jobs.c.id == bindparam("job_id"))
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Jobs:
         self._brokered = settings.broker_url is not None
         insert = database.insert(jobs).values(created_at=NOW).on_conflict_do_nothing()
         due = NOW + settings.grace_seconds
-        self._accept = insert.values(state="queued", due_at=due).returning(*HEAD)
+        self._accept = insert.values(state="queued", due_at=due).returning(*JOB_COLUMNS)
         self._refuse = insert.values(
             state="done", finished_at=NOW, due_at=due if self._brokered else None
-        ).returning(*HEAD)
+        ).returning(*JOB_COLUMNS)
 
     def accept(self, new: NewJob) -> Job | None:
         """Commit a queued job. None if its id or its idempotency key is taken."""
-        row = self._database.first(self._accept, self._values(new), hot=True)
+        row = self._database.first(self._accept, self._values(new))
         return None if row is None else job_of(row, Findings())
 
     def refuse(self, new: NewJob, findings: Findings) -> Job | None:
@@ -77,16 +77,14 @@ class Jobs:
         return None if row is None else job_of(row, findings)
 
     def get(self, job_id: str) -> Job | None:
-        row = self._database.first(_GET, {"job_id": job_id}, hot=True) if JOB_ID.fullmatch(job_id) else None
+        row = self._database.first(_GET, {"job_id": job_id}) if JOB_ID.fullmatch(job_id) else None
         return None if row is None else job_of(row)
 
     def with_key(self, scope: str, key: str) -> Job | None:
-        row = self._database.first(select(*WHOLE).where(jobs.c.scope == scope, jobs.c.idempotency_key == key))
+        row = self._database.first(
+            select(*JOB_WITH_FINDINGS).where(jobs.c.scope == scope, jobs.c.idempotency_key == key)
+        )
         return None if row is None else job_of(row)
-
-    def with_result(self, scope: str, result_pin: str) -> list[Job]:
-        """The jobs whose product this is, oldest first."""
-        return self._oldest_first(jobs.c.scope == scope, jobs.c.result_pin == result_pin)
 
     def children(self, job_id: str, skip: int = 0) -> Iterator[Job]:
         """In the order they were spawned, and read a few at a time, since each may carry outputs."""
@@ -114,7 +112,9 @@ class Jobs:
         with_children: bool = True,
     ) -> JobPage:
         """Newest first. A page of large jobs ends early, once it holds `PAGE_BYTES`."""
-        query = select(*WHOLE, jobs.c.seq).where(jobs.c.scope == scope).order_by(jobs.c.seq.desc())
+        query = (
+            select(*JOB_WITH_FINDINGS, jobs.c.seq).where(jobs.c.scope == scope).order_by(jobs.c.seq.desc())
+        )
         if not with_children:
             query = query.where(jobs.c.parent_id.is_(None))
         for name, wanted in (("state", state), ("verb", verb), ("parent_id", parent_id)):
@@ -145,7 +145,7 @@ class Jobs:
 
     def add_alias(self, job_id: str, task_id: str) -> bool:
         """Have the job published under this task id too when it ends. False if it already has ended."""
-        change = update(jobs).where(jobs.c.id == job_id, ITS_STATE.in_(OPEN_STATES))
+        change = update(jobs).where(jobs.c.id == job_id, UNINDEXED_STATE.in_(OPEN_STATES))
         return bool(
             self._database.run(change.values(aliases=jobs.c.aliases + f" {task_id}").returning(jobs.c.id))
         )
@@ -168,7 +168,8 @@ class Jobs:
 
     def _oldest_first(self, *conditions: Any) -> list[Job]:
         return [
-            job_of(row) for row in self._database.run(select(*WHOLE).where(*conditions).order_by(jobs.c.seq))
+            job_of(row)
+            for row in self._database.run(select(*JOB_WITH_FINDINGS).where(*conditions).order_by(jobs.c.seq))
         ]
 
     def _document(self, job_id: str, column: str) -> Any:
@@ -177,7 +178,7 @@ class Jobs:
 
 
 def job_of(row: Row, findings: Findings | None = None) -> Job:
-    """From the `WHOLE` columns, or from the `HEAD` ones and findings that are at hand."""
+    """From the `JOB_WITH_FINDINGS` columns, or from the `JOB_COLUMNS` ones and findings that are at hand."""
     columns = row._mapping
     fields = dict(findings) if findings is not None else from_json(columns["findings"] or "{}")
     for name in _PLAIN:

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from verbfleet.store.database.connection import Database
-from verbfleet.store.database.tables.facts import facts
+from verbfleet.store.database.tables.metadata import fleet_metadata
 
 
 class FleetMetadata:
@@ -11,16 +11,18 @@ class FleetMetadata:
         self._database = database
 
     def get(self, name: str) -> str | None:
-        row = self._database.first(select(facts.c.text).where(facts.c.name == name))
+        row = self._database.first(select(fleet_metadata.c.text).where(fleet_metadata.c.name == name))
         return None if row is None else str(row.text)
 
     def set(self, name: str, text: str) -> None:
-        insert = self._database.insert(facts).values(name=name, text=text)
+        insert = self._database.insert(fleet_metadata).values(name=name, text=text)
         self._database.run(insert.on_conflict_do_update(index_elements=["name"], set_={"text": text}))
 
     def setdefault(self, name: str, text: str) -> str:
         """The stored text, which is `text` unless somebody came first."""
         if (found := self.get(name)) is not None:
             return found
-        self._database.run(self._database.insert(facts).values(name=name, text=text).on_conflict_do_nothing())
+        self._database.run(
+            self._database.insert(fleet_metadata).values(name=name, text=text).on_conflict_do_nothing()
+        )
         return self.get(name) or text

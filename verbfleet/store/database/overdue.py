@@ -1,4 +1,4 @@
-"""What the sweeper asks: which jobs are past the time by which somebody should have acted."""
+"""The sweeper's queries: jobs whose `due_at` has passed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, select, true, update
 from verbfleet.schemas.job import FINAL_STATES, State
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import NOW, Database, Row
-from verbfleet.store.database.jobs import ITS_STATE, WHOLE
+from verbfleet.store.database.jobs import JOB_WITH_FINDINGS, UNINDEXED_STATE
 from verbfleet.store.database.statements import JOB_VERSION, QUEUED_JOB
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
@@ -28,7 +28,7 @@ class Overdue:
         # A process with no broker could not announce a change to a fleet's job.
         self._ours = true() if settings.broker_url else ~jobs.c.brokered
 
-    def holds(self, state: State) -> list[JobVersion]:
+    def expired(self, state: State) -> list[JobVersion]:
         """Running jobs whose lease has run out, or waiting ones whose question has."""
         query = select(*JOB_VERSION).where(jobs.c.state == state, _OVERDUE, self._ours).limit(BATCH)
         return [JobVersion(*row) for row in self._database.run(query)]
@@ -59,14 +59,14 @@ class Overdue:
 
     def take_unpublished(self) -> JobUpdates:
         updates = JobUpdates()
-        for row in self._take(select(jobs.c.seq).where(_ENDED).limit(RESULTS_BATCH), WHOLE):
+        for row in self._take(select(jobs.c.seq).where(_ENDED).limit(RESULTS_BATCH), JOB_WITH_FINDINGS):
             updates.settle(row)
         return updates
 
     def mark_published(self, job_ids: Sequence[str]) -> None:
         for start in range(0, len(job_ids), BATCH):
             these = jobs.c.id.in_(job_ids[start : start + BATCH])
-            chosen = select(jobs.c.seq).where(these, ITS_STATE.in_(sorted(FINAL_STATES)))
+            chosen = select(jobs.c.seq).where(these, UNINDEXED_STATE.in_(sorted(FINAL_STATES)))
             unlocked = jobs.c.seq.in_(chosen.with_for_update(skip_locked=True))
             self._database.run(update(jobs).where(unlocked).values(due_at=None))
 
@@ -75,7 +75,7 @@ class Overdue:
         return [QueuedJob(*row[1:]) for row in sorted(rows, key=lambda row: row.seq)]
 
     def _take(self, candidates: Select[Any], columns: Sequence[Any]) -> Sequence[Row]:
-        """Put off the overdue ones among these, so that other sweepers leave them to this one."""
+        """Postpone `due_at` of the overdue candidates and return them, so that other sweepers skip them."""
         chosen = candidates.where(_OVERDUE).order_by(jobs.c.due_at).with_for_update(skip_locked=True)
         change = update(jobs).where(jobs.c.seq.in_(chosen)).values(due_at=NOW + self._grace)
         return self._database.run(change.returning(*columns))

@@ -32,51 +32,48 @@ class Transitions:
     def claim(self, job_id: str, worker: str) -> Claim | None:
         lease = self._settings.lease_seconds
         values = {"job_id": job_id, "worker": worker, "mine": this_release(), "due_in": lease}
-        row = self._database.first(sql.CLAIM, values, hot=True)
-        return (
-            None
-            if row is None
-            else Claim(JobVersion(*row[: len(sql.JOB_VERSION)]), *row[len(sql.JOB_VERSION) :])
-        )
+        row = self._database.first(sql.CLAIM, values)
+        split = len(sql.JOB_VERSION)
+        return None if row is None else Claim(JobVersion(*row[:split]), *row[split:])
 
-    def renew(self, hold: JobVersion, progress: Progress | None) -> bool:
-        values = self._fenced(hold, due_in=self._settings.lease_seconds)
+    def renew(self, version: JobVersion, progress: Progress | None) -> bool:
+        values = self._fenced(version, due_in=self._settings.lease_seconds)
         return bool(
             self._database.run(sql.RENEW, values | {"progress": progress and progress.model_dump_json()})
         )
 
-    def requeue(self, hold: JobVersion, **columns: Any) -> JobUpdates:
-        rows = self._database.run(sql.MOVE, self._fenced(hold, state="queued", question=None, **columns))
+    def requeue(self, version: JobVersion, **columns: Any) -> JobUpdates:
+        rows = self._database.run(sql.MOVE, self._fenced(version, state="queued", question=None, **columns))
         return JobUpdates(resumed=[QueuedJob(row.id, row.verb, row.queue) for row in rows])
 
-    def answer(self, hold: JobVersion, value: Any, actor: str | None) -> JobUpdates:
-        return self.requeue(hold, answer=compact({"value": value, "actor": actor}).decode())
+    def answer(self, version: JobVersion, value: Any, actor: str | None) -> JobUpdates:
+        return self.requeue(version, answer=compact({"value": value, "actor": actor}).decode())
 
-    def crash(self, hold: JobVersion, cause: str) -> JobUpdates:
-        crashes = hold.crashes + 1
+    def crash(self, version: JobVersion, cause: str) -> JobUpdates:
+        crashes = version.crashes + 1
         if crashes < self._settings.max_crashes:
-            return self.requeue(hold, crashes=crashes)
+            return self.requeue(version, crashes=crashes)
         message = f"the job crashed {crashes} times and is not tried again; the last time, {cause}"
-        return self.fail(hold, JobError(code="too_many_crashes", message=message))
+        return self.fail(version, JobError(code="too_many_crashes", message=message))
 
-    def fail(self, hold: JobVersion, error: JobError) -> JobUpdates:
-        return self._end(hold, "failed", Findings(error=error), {}, None)
+    def fail(self, version: JobVersion, error: JobError) -> JobUpdates:
+        return self._end(version, "failed", Findings(error=error), {}, None)
 
     def finish(
         self,
-        hold: JobVersion,
+        version: JobVersion,
         findings: Findings,
         nouns: Mapping[str, bytes],
         envelope: JsonObject | None = None,
     ) -> JobUpdates:
-        return self._end(hold, "done", findings, nouns, envelope)
+        return self._end(version, "done", findings, nouns, envelope)
 
-    def ask(self, hold: JobVersion, pause: Pause, question: Question, answerers: JsonObject) -> JobUpdates:
+    def ask(self, version: JobVersion, pause: Pause, question: Question, answerers: JsonObject) -> JobUpdates:
         updates = JobUpdates()
         with self._database.transaction() as connection:
             row = self._pause(
                 connection,
-                hold,
+                version,
                 pause,
                 state="waiting",
                 due_in=self._settings.question_ttl_seconds,
@@ -99,10 +96,10 @@ class Transitions:
             "due_in": self._settings.grace_seconds,
         }
         with self._database.transaction() as connection:
-            if self._pause(connection, claim.hold, pause, open_children=len(children), **columns) is None:
+            if self._pause(connection, claim.version, pause, open_children=len(children), **columns) is None:
                 return JobUpdates()
             if not children:
-                return JobUpdates(resumed=[QueuedJob(claim.hold.job_id, claim.verb, claim.queue)])
+                return JobUpdates(resumed=[QueuedJob(claim.version.job_id, claim.verb, claim.queue)])
             connection.execute(sql.INSERT_CHILD, [vars(child) | inherited for child in children])
         return JobUpdates(new=[QueuedJob(child.id, child.verb, child.queue) for child in children])
 
@@ -114,7 +111,7 @@ class Transitions:
             self._lock_parent(connection, job.parent_id)
             level = connection.execute(sql.CANCEL.where(jobs.c.id == job.id), values).all()
             if level:
-                self._tell_parent(connection, job.parent_id, updates)
+                self._count_child_ended(connection, job.parent_id, updates)
             while level:
                 for row in level:
                     updates.settle(row, findings)
@@ -124,48 +121,42 @@ class Transitions:
 
     def _end(
         self,
-        hold: JobVersion,
+        version: JobVersion,
         state: State,
         findings: Findings,
         nouns: Mapping[str, bytes],
         envelope: JsonObject | None,
     ) -> JobUpdates:
         updates = JobUpdates()
-        values = self._fenced(hold, state=state, **columns_of(findings))
-        receipt = findings.receipt and receipt_columns(hold.scope, hold.job_id, findings.receipt, envelope)
-        if receipt and hold.parent_id is None and not self._database.is_sqlite:
-            bound = {f"new_{name}": value for name, value in (values | receipt).items()}
-            bound |= {"pins": list(nouns), "bodies": list(nouns.values())}
-            row = self._database.first(sql.end_at_once(), self._fenced(hold) | bound, hot=True)
-        else:
-            with self._database.transaction() as connection:
-                self._lock_parent(connection, hold.parent_id)
-                if row := connection.execute(sql.END, values).first():
-                    self._nouns.put_within(connection, hold.scope, nouns)
-                    if receipt:
-                        connection.execute(sql.INSERT_RECEIPT, receipt)
-                    self._tell_parent(connection, hold.parent_id, updates)
-        if row is not None:
-            updates.settle(row, findings)
+        values = self._fenced(version, state=state, **columns_of(findings))
+        with self._database.transaction() as connection:
+            self._lock_parent(connection, version.parent_id)
+            if row := connection.execute(sql.END, values).first():
+                self._nouns.put_within(connection, version.scope, nouns)
+                if findings.receipt:
+                    receipt = receipt_columns(version.scope, version.job_id, findings.receipt, envelope)
+                    connection.execute(sql.INSERT_RECEIPT, receipt)
+                self._count_child_ended(connection, version.parent_id, updates)
+                updates.settle(row, findings)
         return updates
 
-    def _pause(self, connection: Connection, hold: JobVersion, pause: Pause, **columns: Any) -> Row | None:
+    def _pause(self, connection: Connection, version: JobVersion, pause: Pause, **columns: Any) -> Row | None:
         saved = {
             "memory": compact(pause.memory).decode(),
             "spent_seconds": pause.spent_seconds,
             "answer": None,
             "findings": None,
         }
-        row = connection.execute(sql.MOVE, self._fenced(hold, **saved, **columns)).first()
+        row = connection.execute(sql.MOVE, self._fenced(version, **saved, **columns)).first()
         if row is not None:
-            self._nouns.put_within(connection, hold.scope, pause.nouns)
+            self._nouns.put_within(connection, version.scope, pause.nouns)
         return row
 
     def _lock_parent(self, connection: Connection, parent_id: str | None) -> None:
         if parent_id is not None:
             connection.execute(sql.LOCK, {"job_id": parent_id})
 
-    def _tell_parent(self, connection: Connection, parent_id: str | None, updates: JobUpdates) -> None:
+    def _count_child_ended(self, connection: Connection, parent_id: str | None, updates: JobUpdates) -> None:
         if parent_id is not None:
             rows = connection.execute(
                 sql.CHILD_ENDED, {"job_id": parent_id, "due_in": self._settings.grace_seconds}
@@ -174,6 +165,12 @@ class Transitions:
                 QueuedJob(row.id, row.verb, row.queue) for row in rows if row.state == "queued"
             ]
 
-    def _fenced(self, hold: JobVersion, **columns: Any) -> dict[str, Any]:
+    def _fenced(self, version: JobVersion, **columns: Any) -> dict[str, Any]:
         due_in = self._settings.grace_seconds
-        return {"job_id": hold.job_id, "was": hold.state, "fence": hold.attempt, "due_in": due_in, **columns}
+        return {
+            "job_id": version.job_id,
+            "was": version.state,
+            "fence": version.attempt,
+            "due_in": due_in,
+            **columns,
+        }

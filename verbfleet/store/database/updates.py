@@ -19,7 +19,7 @@ class QueuedJob(NamedTuple):
 
 
 class JobVersion(NamedTuple):
-    """A job as somebody found it. Their change applies only if it has not moved since."""
+    """A job's state and attempt as they were read. A change applies only while both are still so."""
 
     job_id: str
     scope: str
@@ -31,7 +31,7 @@ class JobVersion(NamedTuple):
 
 @dataclass(frozen=True)
 class Claim:
-    hold: JobVersion
+    version: JobVersion
     verb: str
     queue: str
     actor: str | None
@@ -57,7 +57,7 @@ class Pause:
 
 @dataclass
 class JobUpdates:
-    """What a committed change obliges its maker to announce. The sweeper does it if they die first."""
+    """What to tell the broker and waiters after a commit. The sweeper does so if this process dies."""
 
     new: list[QueuedJob] = field(default_factory=list)
     resumed: list[QueuedJob] = field(default_factory=list)

@@ -35,10 +35,10 @@ class Workers:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def beat(self, worker: WorkerInfo, lease_seconds: float) -> float:
-        """Record a sign of life. Returns for how many seconds there has been no gap between them."""
+    def heartbeat(self, worker: WorkerInfo, lease_seconds: float) -> float:
+        """Returns for how many seconds this worker's heartbeats have reached the database without a gap."""
         alive = {"seen_at": NOW, "alive_until": NOW + lease_seconds}
-        # Anything shorter cannot have kept a healthy holder from renewing its lease in time.
+        # A shorter outage cannot have kept a healthy worker from renewing a lease in time.
         gap = workers.c.seen_at < NOW - lease_seconds * 0.7
         upsert = (
             self._database.insert(workers)
@@ -61,5 +61,5 @@ class Workers:
     def remove(self, worker_id: str) -> None:
         self._database.run(delete(workers).where(workers.c.id == worker_id))
 
-    def forget_the_dead(self) -> None:
+    def delete_dead(self) -> None:
         self._database.run(delete(workers).where(workers.c.alive_until < NOW - FORGET_AFTER_SECONDS))

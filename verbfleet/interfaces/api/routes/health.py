@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from verbfleet.interfaces.api.access import Caller
 from verbfleet.interfaces.api.dependencies import Service, gate_of
-from verbfleet.jobs.identity import FLEET_ID_FACT
+from verbfleet.jobs.identity import FLEET_ID_NAME
 from verbfleet.schemas.job import Report
 
 router = APIRouter(tags=["service"])
@@ -35,7 +35,7 @@ def is_ready(request: Request) -> Health:
     fleet = gate_of(request).fleet
     fleet.identity.require_blobs()
     fleet.dispatcher.before_accepting()
-    fleet.store.metadata.get(FLEET_ID_FACT)
+    fleet.store.metadata.get(FLEET_ID_NAME)
     return Health(status="ok")
 
 

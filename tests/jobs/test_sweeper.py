@@ -1,4 +1,4 @@
-"""A worker's round and its runner, driven by hand."""
+"""A worker's sweep and its runner, driven by hand."""
 
 import pytest
 from sqlalchemy import update
@@ -6,17 +6,17 @@ from sqlalchemy import update
 from tests.support.toy_fleet import RealToyFleet
 from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.runner import MAX_SETBACKS
+from verbfleet.jobs.sweeper import sweep
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.workers import workers
 from verbfleet.store.database.workers import WorkerInfo, this_release
-from verbfleet.worker.upkeep import Upkeep
 
 
 @pytest.fixture
 def fleet(tmp_path):
     with RealToyFleet(tmp_path, lease_seconds=600) as fleet:
         worker = WorkerInfo("id", "name", ("verbfleet",), 1, this_release(), "none")
-        fleet.round = Upkeep(fleet.fleet, fleet.fleet.publisher, worker).round
+        fleet.round = lambda: sweep(fleet.store, fleet.fleet.dispatcher, fleet.settings, worker)
         yield fleet
 
 
