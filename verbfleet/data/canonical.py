@@ -5,14 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from verbfleet.data.ports import to_json
 from verbfleet.data.records.columns import slice_rows
 from verbfleet.data.records.spelling import is_spelled_with_exponent, json_texts, needs_json_escapes
 from verbfleet.data.records.values import JSON_CELLS, Records, json_text
-from verbfleet.data.records.vectors import FEW_ROWS
 from verbfleet.data.threads import computed_ahead
 
-MOST_ROWS_PER_PART = 50_000
+FEWEST_ROWS_PER_PART, MOST_ROWS_PER_PART = 100, 50_000
 CELLS_PER_PART = 320_000
 """A few megabytes: Polars has a fixed cost for each part, and a reader of one page must parse a whole one."""
 
@@ -27,11 +25,8 @@ def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:
         yield 0, json_text(value).encode()
         return
     height = value.height if port_type == "records" else len(value)
-    if height <= FEW_ROWS:
-        yield height, json_text(to_json(value, port_type)).encode()
-        return
     width = len(value.columns) if port_type == "records" else 1
-    step = max(FEW_ROWS, min(MOST_ROWS_PER_PART, CELLS_PER_PART // max(width, 1)))
+    step = max(FEWEST_ROWS_PER_PART, min(MOST_ROWS_PER_PART, CELLS_PER_PART // max(width, 1)))
 
     def render(start: int) -> tuple[int, bytes]:
         is_series = port_type == "series"
@@ -42,7 +37,7 @@ def render_parts(value: Any, port_type: str) -> Iterator[tuple[int, bytes]]:
         )
         return len(items), b"[%b]" % items.str.join(",").cast(pl.Binary).item()
 
-    yield from computed_ahead(render, range(0, height, step))
+    yield from computed_ahead(render, range(0, max(height, 1), step))
 
 
 def json_objects(rows: Records) -> pl.Series:

@@ -12,7 +12,6 @@ import polars as pl
 from verbfleet.data.ports import from_json
 from verbfleet.data.records.selections import Selection, keep_cells
 from verbfleet.data.records.values import COLUMN_TYPES, Records, column_parts, json_text
-from verbfleet.data.records.vectors import FEW_ROWS
 from verbfleet.data.threads import per_column
 
 INLINE_BYTES = 2048
@@ -20,7 +19,7 @@ MANY_ROWS = 5000
 """From here on a column is compressed, and a mask is worth more than a copy of what it keeps."""
 
 Stored = dict[str, Any]
-"""`type` and `values`, with `rows`, `names` and `blurred` for columns; or a small value `inline`.
+"""`type` and `values`, with `rows`, `names` and `collisions` for columns; or a small value `inline`.
 
 Each of `values` is the digest of some bytes. A column's may go on with those of masks to filter it by, each
 after a space.
@@ -53,7 +52,12 @@ class Storing:
         # New columns are written side by side first. `_column` remembers them, and writes none twice.
         per_column(self._column, [column for column in columns if self._is_new(column)], value.height)
         stored = {"type": port_type, "values": list(map(self._column, columns))}
-        return {**stored, "rows": value.height, "names": list(value.columns), "blurred": dict(value.blurred)}
+        return {
+            **stored,
+            "rows": value.height,
+            "names": list(value.columns),
+            "collisions": dict(value.collisions),
+        }
 
     def _is_new(self, column: pl.Series) -> bool:
         return id(column) not in self._known and id(column) not in self._selections
@@ -96,7 +100,7 @@ def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data:
         raise ValueError("a column has the wrong length or type")
     if port_type == "series":
         return columns[0]
-    return Records(dict(zip(stored["names"], columns, strict=True)), stored["rows"], stored["blurred"])
+    return Records(dict(zip(stored["names"], columns, strict=True)), stored["rows"], stored["collisions"])
 
 
 def identical(left: Any, right: Any, port_type: str) -> bool:
@@ -110,12 +114,10 @@ def identical(left: Any, right: Any, port_type: str) -> bool:
 
 
 def _same_cells(left: pl.Series, right: pl.Series) -> bool:
-    """Floats go by their spelling or their bits, because 0.0 and -0.0 are equal but render differently."""
-    if len(left) <= FEW_ROWS:
-        return repr(left.to_list()) == repr(right.to_list())
+    """Floats are compared by their bits, because 0.0 and -0.0 are equal but render differently."""
     if left.dtype == pl.Struct:
         return all(map(_same_cells, column_parts(left), column_parts(right)))
-    if left.dtype == pl.Float64:
+    if left.dtype == pl.Float64 and (left == 0.0).any():
         left, right = (column.alias("").reinterpret(dtype=pl.Int64) for column in (left, right))
     return left.equals(right)
 

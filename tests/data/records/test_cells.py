@@ -49,4 +49,4 @@ def test_generated_columns_are_typed_as_the_model_types_them():
     ],
 )
 def test_cells_that_typing_makes_equal_are_remembered(cells, example):
-    assert typed_records({"v": pl.Series(cells)}, len(cells)).blurred.get("v") == example
+    assert typed_records({"v": pl.Series(cells)}, len(cells)).collisions.get("v") == example

@@ -18,7 +18,7 @@ class CsvLayout(NamedTuple):
     body: TextPlace
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     """The top of the file under one delimiter."""
 
     delimiter: str
@@ -40,11 +40,11 @@ def find_layout(
         start = TextPlace(found.end(), start.line + 1)
     if detect:
         titles = has_header and not skip_lines
-        reading = _detect_reading(text, delimiter, start, strip, titles)
-        delimiter = reading.delimiter
-        if reading.rows:
-            start = reading.rows[reading.header_at].start
-            note_titles([row.cells for row in reading.rows[: reading.header_at]], start.line)
+        candidate = _best_candidate(text, delimiter, start, strip, titles)
+        delimiter = candidate.delimiter
+        if candidate.rows:
+            start = candidate.rows[candidate.header_at].start
+            note_titles([row.cells for row in candidate.rows[: candidate.header_at]], start.line)
     if not has_header:
         return CsvLayout(delimiter, [], start)
     for row in scan_rows(text, delimiter, start, strip=strip):
@@ -56,17 +56,17 @@ def find_layout(
     return CsvLayout(delimiter, [], TextPlace(len(text), start.line))
 
 
-def _detect_reading(text: str, declared: str, start: TextPlace, strip: bool, titles: bool) -> _Reading:
+def _best_candidate(text: str, declared: str, start: TextPlace, strip: bool, titles: bool) -> _Candidate:
     hint = re.compile(r'"?sep=([,\t|;])"?[,\t|;]*(?:\r\n?|\n)', re.IGNORECASE).match(text, start.offset)
     if hint:
         note(f"line {start.line} says that cells are separated by {DELIMITER_NAMES[hint[1]]}")
-        return _read_top(text, hint[1], TextPlace(hint.end(), start.line + 1), strip, titles, True)
-    own = _read_top(text, declared, start, strip, titles, True)
+        return _try_delimiter(text, hint[1], TextPlace(hint.end(), start.line + 1), strip, titles, True)
+    own = _try_delimiter(text, declared, start, strip, titles, True)
     top = text[start.offset : start.offset + 100_000]
     others = [mark for mark in DELIMITER_NAMES if mark != declared and mark in top]
-    rivals = [_read_top(text, mark, start, strip, titles, False) for mark in others]
+    rivals = [_try_delimiter(text, mark, start, strip, titles, False) for mark in others]
     rivals = sorted((rival for rival in rivals if rival.fit >= 0.5), key=lambda rival: -rival.width)
-    best = max([own, *rivals], key=lambda reading: (reading.fit, -reading.header_at))
+    best = max([own, *rivals], key=lambda candidate: (candidate.fit, -candidate.header_at))
     if best is not own:
         note(f"cells are separated by {DELIMITER_NAMES[best.delimiter]}, not {DELIMITER_NAMES[declared]}")
     for rival in rivals:
@@ -80,11 +80,11 @@ def _detect_reading(text: str, declared: str, start: TextPlace, strip: bool, tit
     return best
 
 
-def _read_top(
+def _try_delimiter(
     text: str, delimiter: str, start: TextPlace, strip: bool, titles: bool, bare_titles: bool
-) -> _Reading:
+) -> _Candidate:
     rows: list[SplitRow] = []
-    # Faults and notes belong to the reading that is chosen, which meets them again.
+    # This is a trial. Faults and notes come up again when the chosen delimiter is used.
     with collecting_notes(), suppress(StepFailure):
         rows.extend(islice(scan_rows(text, delimiter, start, strip=strip), HEAD_ROWS))
     cells = [row.cells for row in rows]
@@ -92,12 +92,12 @@ def _read_top(
     table = [row for row in cells[header_at:] if row_span(row)]
     width = len(table[0]) if table else 0
     if width < 2:
-        return _Reading(delimiter, rows, header_at, width, 0)
+        return _Candidate(delimiter, rows, header_at, width, 0)
     named = max(row_span(table[0]), 2)
     fits = [len(row) >= named and row_span(row) <= width for row in table[1:]] or [
         not any(map(row_span, cells[:header_at]))
     ]
-    return _Reading(delimiter, rows, header_at, width, sum(fits) / len(fits))
+    return _Candidate(delimiter, rows, header_at, width, sum(fits) / len(fits))
 
 
 def _note_single_column(rows: list[SplitRow], others: list[str]) -> None:

@@ -70,7 +70,7 @@ def _split_quoted_row(text: str, delimiter: str, start: TextPlace, strip: bool) 
 
 
 def _accept_leading_quote(cell: str, line: int) -> None:
-    """`"Big" Joe` can only be text. With its quotes unpaired, nobody can tell where a cell ends."""
+    """`"Big" Joe` can only be text. An unpaired quote is refused, since the cell's end is unknown."""
     if cell.count('"') % 2:
         raise StepFailure(
             f"line {line}: the quote that opens {cell[:40]!r} is not closed at the end of a cell; "
@@ -84,24 +84,24 @@ def split_columns(
 ) -> list[pl.Series]:
     """The cells from `start` on, as `width` columns of text, with null for an empty cell.
 
-    Polars is offered a stretch at a time, since it needs copies of the text. One that it cannot be trusted
-    with is offered again in blocks, so that one odd line slows only its own block.
+    Polars copies its input, so it gets 4 MB at a time. A stretch that is not plain RFC 4180 is retried in
+    small blocks, and only the blocks that hold an irregular line go through the slower `scan_rows`.
     """
     end = len(text)
     while end > start.offset and text[end - 1] in "\r\n":
         end -= 1
     columns: list[pl.Series] = []
-    odd_until = 0
+    irregular_until = 0
     spare_cells = MAX_TABLE_CELLS_PER_CHAR * len(text) + 1_000_000
     fitter = _RowFitter(width, strip, keep_empty_rows, spare_cells, start)
     while (start := fitter.place).offset < end or not columns:
-        size = SPLIT_BLOCK_CHARS if start.offset < odd_until else SPLIT_STRETCH_CHARS
+        size = SPLIT_BLOCK_CHARS if start.offset < irregular_until else SPLIT_STRETCH_CHARS
         stop = text.find("\n", start.offset + size, end) + 1 or end
         block = text[start.offset : stop]
         if part := _split_regular_text(block.removesuffix("\n"), delimiter, width, strip):
             fitter.place = TextPlace(stop, start.line + block.count("\n"))
         elif size == SPLIT_STRETCH_CHARS and block:
-            odd_until = stop
+            irregular_until = stop
             continue
         else:
             part = text_columns(fitter.fit(scan_rows(text, delimiter, start, strip=strip), stop), width)
@@ -127,7 +127,7 @@ def _split_regular_text(text: str, delimiter: str, width: int, strip: bool) -> l
     """Polars' reading, or None wherever it could differ from `scan_rows` or something deserves a note."""
     if len(text) < POLARS_FROM_CHARS:
         return None
-    # A header of our own, or Polars would take text that begins with "x^" for a compressed file.
+    # A header goes first because Polars takes text that begins with "x^" for a zlib stream.
     body = "".join((delimiter.join(map(str, range(width))), "\n", text, "\n"))
     if width > MAX_TABLE_CELLS_PER_CHAR and body.count("\n") * width > MAX_TABLE_CELLS_PER_CHAR * len(body):
         return None

@@ -88,7 +88,7 @@ def _table_format(data: bytes, file_format: str) -> str | None:
     if data.startswith(b"PK\x03\x04") and (b"xl/workbook.xml" in data or file_format == "xlsx"):
         return "xlsx"
     if file_format in TABLE_FILE_NAMES:
-        # Decoding says what the file is, if it is some other binary one.
+        # `decode_text` fails on another binary format, and names it.
         fault = "holds text; rename it" if decode_text(data) else "is empty"
         raise StepFailure(f"the file is named like {TABLE_FILE_NAMES[file_format]} but {fault}")
     return None

@@ -86,7 +86,7 @@ def require_shallow(value: Any) -> None:
 
 
 def finite_or_null(number: float) -> float | None:
-    """NaN is how other tools write a missing number. Infinity is a value, and JSON has none for it."""
+    """NaN, other tools' missing number, becomes null. Infinity is refused: JSON has none."""
     if math.isinf(number):
         raise StepFailure("the file holds an infinite number, which JSON cannot; replace it, or use null")
     if math.isnan(number):

@@ -11,7 +11,7 @@ import polars as pl
 
 from verbfleet.data.formats.headers import is_figure
 from verbfleet.data.records.cells import MISSING_MARKERS, first_present_cells
-from verbfleet.data.records.vectors import first_row
+from verbfleet.data.records.series import first_row
 from verbfleet.data.steps import StepFailure, note
 
 TextColumns = dict[str, pl.Series]
@@ -26,18 +26,7 @@ UNIT_PATTERN = rf"(?:{UNIT_NAMES})[23²³]?(?:/\w{{1,8}})?"
 ANY_COLUMN_UNIT_PATTERN = (
     r"\(\D.{0,20}\)|\[\D.{0,20}\]|[-\u2013\u2014]|units?:?|utc|[ymd]{2,4}[-./][-./ymdhs: ]+"
 )
-TOTAL_WORDS = (
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "totaal",
-    "totale",
-    "合計",
-)
+TOTAL_PATTERN = "totals?|grand total|subtotal|sum|summe|gesamt|totaal|totale|合計"
 FOOTNOTE_PATTERN = (
     r"```|# |\(\d+ rows?( affected)?\)|(sources?|notes?):|(generated|exported|printed)(:| on | at | by )"
 )
@@ -115,7 +104,7 @@ def drop_totals_row(
         name: cell for name, cell in _filled_row(columns, -1).items() if cell.lower() not in MISSING_MARKERS
     }
     figures = {name: cell for name, cell in row.items() if is_figure(cell)}
-    label = next((cell for cell in row.values() if cell.lower().strip(":* ") in TOTAL_WORDS), None)
+    label = next((c for c in row.values() if re.fullmatch(TOTAL_PATTERN, c.lower().strip(":* "))), None)
     first = next(iter(columns.values()))
     unlabelled = row == figures and first[-1] is None and first.null_count() == 1 and height > 2
     if figures and (label or unlabelled):

@@ -9,7 +9,7 @@ import polars as pl
 
 from verbfleet.data.records.cells import first_present_cells, is_missing_marker
 from verbfleet.data.records.columns import counted, quoted
-from verbfleet.data.records.vectors import first_row
+from verbfleet.data.records.series import first_row
 from verbfleet.data.steps import StepFailure, note
 
 THOUSANDS_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f\u2009", "'": "'\u2019", "none": ""}
@@ -78,7 +78,7 @@ def respell_numbers(
 
 
 def _may_hold_marks(texts: pl.Series, marks: NumberMarks) -> bool:
-    """A quick look that spares most columns the full check."""
+    """Checks only the first cells, which rules out most columns cheaply."""
     first = first_present_cells(texts)
     return any(all(re.fullmatch(marks.pattern(mark), cell) for cell in first) for mark in marks.decimals())
 

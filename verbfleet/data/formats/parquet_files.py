@@ -57,7 +57,7 @@ def _parquet_column(column: pl.Series) -> pl.Series:
     if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Date):
         return column.cast(pl.String)
     if dtype.is_float():
-        # By way of text, a 32-bit 0.1 stays 0.1.
+        # Cast through text, a 32-bit 0.1 stays 0.1 and does not become 0.10000000149.
         floats = column if dtype == pl.Float64 else column.cast(pl.String).cast(pl.Float64)
         for special in floats.filter(~floats.is_finite()).unique():
             finite_or_null(special)

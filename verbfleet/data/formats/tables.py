@@ -108,5 +108,5 @@ def _type_table(columns: TextColumns, options: TableOptions) -> Records:
     others = {name: column for name, column in columns.items() if name not in keep_text}
     respelled = typed_records(respell_numbers(others, plain.columns, marks), height)
     numbers = {name: column for name, column in respelled.columns.items() if column.dtype != pl.String}
-    blurred = {name: example for name, example in plain.blurred.items() if name not in numbers}
-    return Records(plain.columns | numbers, height, {**blurred, **respelled.blurred})
+    collisions = {name: example for name, example in plain.collisions.items() if name not in numbers}
+    return Records(plain.columns | numbers, height, {**collisions, **respelled.collisions})

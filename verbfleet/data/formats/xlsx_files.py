@@ -96,7 +96,7 @@ def _first_sheet(workbook: Any, rows: int | None) -> list[pl.Series]:
 
 
 def _with_every_digit(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, the reader gives a number with nine decimals, whether it has more or fewer."""
+    """fastexcel rounds numbers to nine decimals as text, so those cells are respelled from their floats."""
     spelled = texts.cast(pl.Float64, strict=False)
     inexact = spelled.is_finite() & ((spelled != numbers) | texts.str.contains(r"\.[0-9]{7,9}$"))
     # Written out in full, a number past 64 bits would be taken for a code.

@@ -11,8 +11,8 @@ from verbfleet.data.records.columns import column_of, named_columns, quoted, tak
 from verbfleet.data.records.groups import group_medians, group_quantiles, per_group
 from verbfleet.data.records.lookups import lookalikes
 from verbfleet.data.records.rounding import r6, require_finite, rounded
+from verbfleet.data.records.series import fill_nulls, repeated
 from verbfleet.data.records.values import Records, records_to_rows
-from verbfleet.data.records.vectors import or_else, repeated
 from verbfleet.data.records.views import as_keys, as_numbers, stats_with_missing
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -75,7 +75,7 @@ def group_summary(rows: Records, *, group_field: str, value_field: str) -> Outpu
     keys, numbers = as_keys(rows, group_field), as_numbers(rows, value_field)
     if keys.has_nulls() and (keys == NULL_GROUP).any():
         note(f"Rows with no {quoted(group_field)} were counted with those in which it is {NULL_GROUP!r}.")
-    keys = or_else(keys, NULL_GROUP)
+    keys = fill_nulls(keys, NULL_GROUP)
     measures = {
         "group": (keys, "first"),
         "values": (numbers, "count"),
@@ -196,10 +196,10 @@ def overall_totals(rows: Records, *, quantiles: str, **fields: list[str]) -> Out
     """
     firsts, measures, missing = measured_groups(rows, [repeated(True, rows.height)], quantiles, fields)
     columns = named_columns(measures)
-    of_nothing: dict[str, Any] = {
+    empty_totals: dict[str, Any] = {
         name: 0 if column.dtype == pl.Int64 else None for name, column in columns.items()
     }
-    totals = records_to_rows(Records(columns, 1))[0] if len(firsts) else of_nothing
+    totals = records_to_rows(Records(columns, 1))[0] if len(firsts) else empty_totals
     return {"totals": stats_with_missing(totals, missing)}
 
 

@@ -10,9 +10,9 @@ from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import counted, quoted, with_column
 from verbfleet.data.records.conditions import is_among, is_in_range
 from verbfleet.data.records.rounding import require_finite, rounded
+from verbfleet.data.records.series import count_true, repeated
 from verbfleet.data.records.sums import row_sums
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, repeated
 from verbfleet.data.records.views import as_numbers
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port

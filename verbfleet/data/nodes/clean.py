@@ -7,9 +7,9 @@ from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import choose_cells, column_of, find_column, keep_rows, with_column
 from verbfleet.data.records.lookups import is_repeat
 from verbfleet.data.records.rounding import r6, rounded
+from verbfleet.data.records.series import count_true, drop_nulls, is_present, repeated
 from verbfleet.data.records.sums import exact_sum, median_of, quantile_of
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, presence, present, repeated
 from verbfleet.data.records.views import as_keys, as_numbers
 from verbfleet.schemas.contract import Param, Port
 
@@ -88,7 +88,7 @@ def impute_numeric(rows: Records, *, fields: list[str], strategy: str, fill_valu
         if numbers.has_nulls():
             fill = repeated(r6(fill_for(numbers, strategy, fill_value)), rows.height)
             filled = choose_cells(numbers.is_null(), fill, column_of(rows, field))
-            rows = with_column(rows, find_column(rows, field), filled)._replace(blurred=rows.blurred)
+            rows = with_column(rows, find_column(rows, field), filled)._replace(collisions=rows.collisions)
             imputed += numbers.null_count()
     return {"rows": rows, "impute_stats": {"imputed_cells": imputed, "field_count": len(fields)}}
 
@@ -97,7 +97,7 @@ def fill_for(numbers: pl.Series, strategy: str, constant: float) -> float:
     count = len(numbers) - numbers.null_count()
     if strategy == "constant" or not count:
         return constant
-    return median_of(present(numbers)) if strategy == "median" else exact_sum(numbers) / count
+    return median_of(drop_nulls(numbers)) if strategy == "median" else exact_sum(numbers) / count
 
 
 @node(
@@ -131,10 +131,10 @@ def winsorize_outliers(rows: Records, *, field: str, lower_q: float, upper_q: fl
     cell becomes a float rounded to six decimals. Missing cells stay as they are.
     """
     numbers = as_numbers(rows, field)
-    values = present(numbers)
+    values = drop_nulls(numbers)
     lower, upper = (r6(quantile_of(values, q)) if len(values) else 0.0 for q in (lower_q, upper_q))
     numbers = rounded(numbers)
-    clamped = choose_cells(presence(numbers), numbers.clip(lower, upper), column_of(rows, field))
+    clamped = choose_cells(is_present(numbers), numbers.clip(lower, upper), column_of(rows, field))
     stats = {
         "clamped_count": count_true((numbers < lower) | (numbers > upper)),
         "lower_bound": lower,

@@ -9,8 +9,8 @@ from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import find_column, quoted, with_column
 from verbfleet.data.records.dates import DateReading, as_moments, local_moments
 from verbfleet.data.records.lookups import positions_in
+from verbfleet.data.records.series import drop_nulls
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import present
 from verbfleet.data.steps import StepFailure
 from verbfleet.schemas.contract import Param, Port
 
@@ -171,7 +171,7 @@ def bucket_dates(
     """
     moments = local_moments(as_moments(rows, field, DateReading(**reading)), time_zone)
     starts = moments.dt.truncate({"hour": "1h", "minute": "1m"}.get(unit, "1d"))
-    distinct = present(starts).unique()
+    distinct = drop_nulls(starts).unique()
     labels = distinct.dt.to_string(BUCKET_FORMATS[unit])
     return {"rows": with_column(rows, output_field or unit, labels.gather(positions_in(starts, distinct)))}
 

@@ -8,9 +8,9 @@ from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs, metric_value
 from verbfleet.data.records.columns import counted, quoted
 from verbfleet.data.records.rounding import LARGEST_SQUARABLE, r6, require_at_most, share_of
+from verbfleet.data.records.series import count_true, is_present
 from verbfleet.data.records.sums import exact_sum
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, presence
 from verbfleet.data.records.views import as_numbers, stats_with_missing
 from verbfleet.data.steps import note
 from verbfleet.schemas.contract import Param, Port
@@ -27,7 +27,7 @@ LABELLED_PARAMS = [
 def scores_and_truths(rows: Records, score_field: str, label_field: str) -> tuple[pl.Series, pl.Series]:
     """Of the rows that have both: the score, and whether the label is positive."""
     scores, labels = as_numbers(rows, score_field), as_numbers(rows, label_field)
-    both = presence(scores) & presence(labels)
+    both = is_present(scores) & is_present(labels)
     labels = labels.filter(both)
     if odd := count_true((labels != 0.0) & (labels != 1.0)):
         note(f"{quoted(label_field)} is neither 0 nor 1 in {counted(odd, 'row')}. 1 or more is positive.")

@@ -17,14 +17,14 @@ from verbfleet.data.records.rounding import (
     rounded,
     rounded_estimates,
 )
-from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import (
+from verbfleet.data.records.series import (
     count_true,
-    patched,
-    presence,
-    present,
+    drop_nulls,
+    is_present,
+    recomputed,
     repeated,
 )
+from verbfleet.data.records.values import Records
 from verbfleet.data.records.views import as_numbers
 from verbfleet.data.steps import note
 from verbfleet.schemas.contract import Param, Port
@@ -92,7 +92,7 @@ def ratio_column(
     `null_if_zero` to get null there instead.
     """
     dividends, divisors = as_numbers(rows, numerator), as_numbers(rows, denominator)
-    zero = (divisors <= epsilon) & (divisors >= -epsilon) & presence(dividends)
+    zero = (divisors <= epsilon) & (divisors >= -epsilon) & is_present(dividends)
     if zero.any():
         divisors = divisors.set(zero, None if null_if_zero else epsilon)
         if not null_if_zero:
@@ -103,7 +103,7 @@ def ratio_column(
     ratios = dividends / divisors
     require_finite(ratios, "the ratio")
     ratios = rounded(ratios)
-    return {"rows": with_column(rows, output_field, ratios), "values": present(ratios)}
+    return {"rows": with_column(rows, output_field, ratios), "values": drop_nulls(ratios)}
 
 
 @node(
@@ -147,13 +147,15 @@ def rolling_zscore(rows: Records, *, field: str, output_field: str, window: int)
     """
     numbers = as_numbers(rows, field)
     require_at_most(numbers, LARGEST_SQUARABLE, "square")
-    values = present(numbers)
+    values = drop_nulls(numbers)
     opening = values.slice(0, window - 1).to_list()
     scores = pl.Series([r6(last_zscore(opening[: end + 1])) for end in range(len(opening))], dtype=pl.Float64)
     for start in range(0, len(values) - window + 1, ZSCORES_PER_BLOCK):
         scores.append(full_window_zscores(values.slice(start, ZSCORES_PER_BLOCK + window - 1), window))
     scores = scores.rechunk()
-    column = numbers.clone().scatter(presence(numbers).arg_true(), scores) if numbers.has_nulls() else scores
+    column = (
+        numbers.clone().scatter(is_present(numbers).arg_true(), scores) if numbers.has_nulls() else scores
+    )
     return {"rows": with_column(rows, output_field, column), "zscores": scores}
 
 
@@ -165,7 +167,7 @@ def last_zscore(window: Sequence[float]) -> float:
 
 
 def full_window_zscores(values: pl.Series, window: int) -> pl.Series:
-    """`last_zscore` of every full window. Each is summed afresh: running sums never forget a spike."""
+    """`last_zscore` of every full window. Each is summed anew: a spike spoils a running sum."""
     count = len(values) - window + 1
     last = values.slice(window - 1)
     total = squares = zeros = repeated(0.0, count)
@@ -178,7 +180,7 @@ def full_window_zscores(values: pl.Series, window: int) -> pl.Series:
     def exact(start: int) -> float:
         return last_zscore(values.slice(start, window).to_list())
 
-    estimates = patched(
+    estimates = recomputed(
         zeros.zip_with(spread < flat, total / spread),
         (spread > flat * 0.999999) & (spread < flat * 1.000001),
         exact,

@@ -9,9 +9,9 @@ from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import column_of, counted, quoted, split_rows
 from verbfleet.data.records.conditions import COMPARISONS, is_among, is_blank, is_in_range, matches_pattern
 from verbfleet.data.records.rounding import share_of
+from verbfleet.data.records.series import count_true, repeated
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, repeated
 from verbfleet.data.records.views import as_numbers, stats_with_missing
 from verbfleet.data.steps import note
 from verbfleet.schemas.contract import Param, Port

@@ -1,11 +1,15 @@
 """Nodes that turn raw text into records."""
 
+from functools import partial
 from typing import Any
 
 from verbfleet.data.formats.tables import TableOptions, read_delimited
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
 from verbfleet.schemas.contract import Param, Port
+
+THOUSANDS_CHOICES = ("auto", "none", ",", ".", " ", "'")
+advanced = partial(Param, advanced=True)
 
 
 @node(
@@ -18,46 +22,17 @@ from verbfleet.schemas.contract import Param, Port
     params=[
         Param("delimiter", "str", "What separates cells.", ",", choices=(",", "\t", "|", ";")),
         Param("strip_values", "bool", "Remove white space from both ends of cells and names.", True),
-        Param(
-            "skip_lines", "int", "Lines above the header; 0 looks for titles.", 0, min_value=0, advanced=True
+        advanced("skip_lines", "int", "Lines above the header; 0 looks for titles.", 0, min_value=0),
+        advanced("skip_first_rows", "int", "Rows to drop below the header, such as units.", 0, min_value=0),
+        advanced("skip_last_rows", "int", "Rows to drop at the end, such as totals.", 0, min_value=0),
+        advanced("decimal_mark", "str", "What stands before a fraction.", "auto", choices=("auto", ".", ",")),
+        advanced(
+            "thousands_mark", "str", "What stands between thousands.", "auto", choices=THOUSANDS_CHOICES
         ),
-        Param(
-            "skip_first_rows",
-            "int",
-            "Rows to drop below the header, such as units.",
-            0,
-            min_value=0,
-            advanced=True,
-        ),
-        Param(
-            "skip_last_rows", "int", "Rows to drop at the end, such as totals.", 0, min_value=0, advanced=True
-        ),
-        Param(
-            "decimal_mark",
-            "str",
-            "What stands before a fraction.",
-            "auto",
-            choices=("auto", ".", ","),
-            advanced=True,
-        ),
-        Param(
-            "thousands_mark",
-            "str",
-            "What stands between thousands.",
-            "auto",
-            choices=("auto", "none", ",", ".", " ", "'"),
-            advanced=True,
-        ),
-        Param("text_columns", "str_list", "Columns that stay text.", [], format="column", advanced=True),
-        Param("missing_markers", "str_list", "More cells to read as null, in any column.", [], advanced=True),
-        Param("column_names", "str_list", "The names, for a file with no header.", [], advanced=True),
-        Param(
-            "detect",
-            "bool",
-            "Work out what the parameters leave open. Off, nothing is guessed.",
-            True,
-            advanced=True,
-        ),
+        advanced("text_columns", "str_list", "Columns that stay text.", [], format="column"),
+        advanced("missing_markers", "str_list", "More cells to read as null, in any column.", []),
+        advanced("column_names", "str_list", "The names, for a file with no header.", []),
+        advanced("detect", "bool", "Work out what the parameters leave open. Off, nothing is guessed.", True),
     ],
     tests=[
         SelfTest(

@@ -20,8 +20,8 @@ from verbfleet.data.records.columns import (
     with_column,
 )
 from verbfleet.data.records.lookups import combined_keys, lookalikes, positions_in
+from verbfleet.data.records.series import count_true, drop_nulls, is_present, nulls, repeated
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, nulls, presence, present, repeated
 from verbfleet.data.records.views import as_keys
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -78,14 +78,14 @@ def keyed_enrich(
     )
     stats = {"left_count": left_rows.height, "matched_count": left_rows.height - positions.null_count()}
     if how == "inner":
-        left_rows, positions = keep_rows(left_rows, presence(positions)), present(positions)
+        left_rows, positions = keep_rows(left_rows, is_present(positions)), drop_nulls(positions)
     added = take_rows(columns_to_add(right_rows, [key_field], right_prefix), positions)
     columns = dict(left_rows.columns)
     for name, column in added.columns.items():
         if (own := columns.get(name)) is not None:
             column = choose_cells(is_null_or_absent(own) & ~is_absent(column), column, own)
         columns[name] = column
-    joined = Records(columns, left_rows.height, {**added.blurred, **left_rows.blurred})
+    joined = Records(columns, left_rows.height, {**added.collisions, **left_rows.collisions})
     return {"rows": joined, "join_stats": {**stats, "output_count": joined.height}}
 
 
@@ -112,7 +112,7 @@ def columns_to_add(right_rows: Records, key_fields: list[str], prefix: str) -> R
     return Records(
         {prefix + name: column for name, column in right_rows.columns.items() if name not in keys},
         right_rows.height,
-        {prefix + name: example for name, example in right_rows.blurred.items() if name not in keys},
+        {prefix + name: example for name, example in right_rows.collisions.items() if name not in keys},
     )
 
 
@@ -190,7 +190,7 @@ def on_keys(
         raise StepFailure("left_fields and right_fields must name equally many columns, and at least one")
     left_keys = side_keys(left_rows, left_fields, "left_rows")
     right_keys = side_keys(right_rows, right_fields, "right_rows")
-    matched = presence(first_matches(left_keys, right_keys))
+    matched = is_present(first_matches(left_keys, right_keys))
     if how == "anti":
         joined = keep_rows(left_rows, ~matched)
     else:
@@ -244,7 +244,9 @@ def side_by_side(left: Records, right: Records) -> Records:
         [*left.columns.items(), *zip(names.values(), right.columns.values(), strict=True)]
     )
     return Records(
-        columns, left.height, {**left.blurred, **{names[name]: text for name, text in right.blurred.items()}}
+        columns,
+        left.height,
+        {**left.collisions, **{names[name]: text for name, text in right.collisions.items()}},
     )
 
 
@@ -286,23 +288,19 @@ def stack(top_rows: Records, bottom_rows: Records, *, source_field: str) -> Outp
     """
     names = lined_up_names(list(top_rows.columns), list(bottom_rows.columns))
     top, bottom = top_rows.columns, {names[name]: column for name, column in bottom_rows.columns.items()}
-    columns = {
-        name: pl.concat(
-            in_one_type(
-                [
-                    top.get(name, nulls(pl.String, top_rows.height)),
-                    bottom.get(name, nulls(pl.String, bottom_rows.height)),
-                ]
-            ),
-            rechunk=True,
-        )
-        for name in {**top, **bottom}
-    }
+    columns = {}
+    for name in {**top, **bottom}:
+        above = top.get(name, nulls(pl.String, top_rows.height))
+        below = bottom.get(name, nulls(pl.String, bottom_rows.height))
+        columns[name] = pl.concat(in_one_type([above, below]), rechunk=True)
     lone = [name for name in columns if name not in top or name not in bottom]
     if lone and top_rows.height and bottom_rows.height:
         note(f"Only one side has {listed(lone)}, so the other's rows got null there.")
-    blurred = {**{names[name]: text for name, text in bottom_rows.blurred.items()}, **top_rows.blurred}
-    rows = Records(columns, top_rows.height + bottom_rows.height, blurred)
+    collisions = {
+        **{names[name]: text for name, text in bottom_rows.collisions.items()},
+        **top_rows.collisions,
+    }
+    rows = Records(columns, top_rows.height + bottom_rows.height, collisions)
     if source_field:
         sides = pl.concat([repeated("top", top_rows.height), repeated("bottom", bottom_rows.height)])
         rows = with_column(rows, source_field, sides)

@@ -9,9 +9,9 @@ from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import column_of, with_column
 from verbfleet.data.records.rounding import FLOAT_EPSILON, r6, require_finite, rounded_estimates
+from verbfleet.data.records.series import drop_nulls, fill_nulls, largest_magnitude, repeated
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import Records, json_column, json_text
-from verbfleet.data.records.vectors import largest_magnitude, or_else, present, repeated
 from verbfleet.data.records.views import as_numbers
 from verbfleet.schemas.contract import Param, Port
 
@@ -76,16 +76,16 @@ def linear_risk_score(
         logit_error(terms, bias),
         lambda position: portable_logistic(bias + math.fsum(term[position] for term in terms)),
     )
-    return {"rows": with_column(rows, output_field, scores), "scores": present(scores)}
+    return {"rows": with_column(rows, output_field, scores), "scores": drop_nulls(scores)}
 
 
 def logit_error(terms: list[pl.Series], bias: float) -> float | pl.Series:
-    """How far adding in order may be from the exact sum, with room to spare for `exp`."""
+    """A bound on the rounding error of summing the terms in order and applying `exp`."""
     base, per_unit = abs(bias) + 4.0, (len(terms) + 1) * FLOAT_EPSILON
     size: float = sum(map(largest_magnitude, terms), base)
     if size < MODEST_LOGIT:
         return size * per_unit
-    # By row, or one outlier would cast doubt on every score.
+    # A bound per row: one shared bound would let an outlier send every score down the slow exact path.
     sizes = sum((term.abs() for term in terms), repeated(base, len(terms[0])))
     require_finite(sizes, "the weighted sum")
     return sizes * per_unit
@@ -135,7 +135,7 @@ def keyword_weighted_score(
     blanks and repeats dropped. The score is hits / scale, at most 1. The column `matched_keywords` lists the
     hits in the order of `keywords`.
     """
-    texts = or_else(as_text(column_of(rows, text_field)), "").str.to_lowercase()
+    texts = fill_nulls(as_text(column_of(rows, text_field)), "").str.to_lowercase()
     lowered = pl.Series([keyword.strip() for keyword in keywords], dtype=pl.String).str.to_lowercase()
     found = {word: texts.str.contains(word, literal=True) for word in dict.fromkeys(lowered) if word}
     hits = sum((hit.cast(pl.Int64) for hit in found.values()), repeated(0, rows.height))

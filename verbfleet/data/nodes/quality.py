@@ -11,9 +11,9 @@ from verbfleet.data.records.columns import column_of, counted, keep_rows, listed
 from verbfleet.data.records.conditions import is_among, is_blank, is_in_range, matches_pattern
 from verbfleet.data.records.lookups import combined_keys, is_repeat
 from verbfleet.data.records.rounding import share_of
+from verbfleet.data.records.series import fill_nulls, repeated
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import or_else, repeated
 from verbfleet.data.records.views import as_keys, numbers_or_nan
 from verbfleet.data.steps import GateFailure, StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -63,7 +63,7 @@ def rule_outputs(
     rows: Records, fields: list[str], offends: pl.Series, fault: str, max_rate: float, on_violation: str
 ) -> Outputs:
     """`fault` says what is wrong with an offending row. A null in `offends` is no offence."""
-    offends = or_else(offends, False)
+    offends = fill_nulls(offends, False)
     offending = with_column(keep_rows(rows, offends), "row_number", offends.arg_true().cast(pl.Int64) + 1)
     count = offending.height
     passed = not count or count / rows.height <= max_rate

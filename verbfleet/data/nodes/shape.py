@@ -14,9 +14,9 @@ from verbfleet.data.records.columns import (
     slice_rows,
     take_rows,
 )
+from verbfleet.data.records.series import count_true, first_row, largest_magnitude
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import LARGEST_EXACT_INTEGER, Records
-from verbfleet.data.records.vectors import count_true, first_row, largest_magnitude
 from verbfleet.data.records.views import numbers_or_nan
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -96,7 +96,7 @@ def sort_key(rows: Records, field: str) -> pl.Series:
 
 
 def exact_ranks(column: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Long identifiers that differ only in their last digits are equal as floats."""
+    """Ranks by exact value, since long identifiers that differ in their last digits are equal as floats."""
     whole = as_text(column).str.extract(r"^\s*([+-]?[0-9]+)\s*$")
     exact = [
         number if digits is None else Decimal(digits) for digits, number in zip(whole, numbers, strict=True)
@@ -201,5 +201,5 @@ def under_names(rows: Records, pairs: list[tuple[str, str]]) -> Records:
     """These columns, given by their old and new names."""
     columns = named_columns((new, column_of(rows, old)) for old, new in pairs)
     return Records(
-        columns, rows.height, {new: rows.blurred[old] for old, new in pairs if old in rows.blurred}
+        columns, rows.height, {new: rows.collisions[old] for old, new in pairs if old in rows.collisions}
     )

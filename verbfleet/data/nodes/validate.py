@@ -19,8 +19,8 @@ from verbfleet.data.records.columns import (
 )
 from verbfleet.data.records.conditions import COMPARISONS
 from verbfleet.data.records.rounding import share_of
+from verbfleet.data.records.series import count_true, fill_nulls, first_row, map_distinct, repeated
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, first_row, map_distinct, or_else, repeated
 from verbfleet.data.records.views import as_keys
 from verbfleet.data.steps import GateFailure, StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -142,7 +142,7 @@ def holdout_split(rows: Records, *, key_field: str, holdout_fraction: float, sal
         )
 
     holdout, train = split_rows(
-        rows, map_distinct(or_else(as_keys(rows, key_field), ""), is_held_out, pl.Boolean)
+        rows, map_distinct(fill_nulls(as_keys(rows, key_field), ""), is_held_out, pl.Boolean)
     )
     stats = {
         "total_count": rows.height,

@@ -22,7 +22,7 @@ def is_missing_marker(texts: pl.Series) -> pl.Series:
 
 
 def first_present_cells(texts: pl.Series) -> list[str]:
-    """A few cells that are not missing. One of them is often enough to rule a reading out."""
+    """The first few cells that are not missing, for ruling out a type before checking the whole column."""
     return [cell for cell in texts.head(12).to_list() if cell and cell.lower() not in MISSING_MARKERS]
 
 
@@ -56,7 +56,7 @@ def _cast_every_cell(texts: pl.Series, dtype: type[pl.DataType]) -> pl.Series | 
 
 
 def _has_codes(texts: pl.Series, numbers: pl.Series) -> bool:
-    """Whether a cell that Polars casts is no number here: `+44`, `007`, or whole and past 64 bits.
+    """Whether Polars cast a code to a number: `+44`, `007`, or an integer past 64 bits.
 
     Text sorts by its bytes, so comparisons find the first two several times faster than a regex.
     """
@@ -69,7 +69,7 @@ def _has_codes(texts: pl.Series, numbers: pl.Series) -> bool:
     return (cells.str.contains(INTEGER_PATTERN) & cells.cast(pl.Int64, strict=False).is_null()).any()
 
 
-def blurred_example(texts: pl.Series, typed: pl.Series) -> str | None:
+def collision_example(texts: pl.Series, typed: pl.Series) -> str | None:
     """Two different cells that typing made equal, as `3.1 and 3.10`."""
     if typed.dtype == pl.String or (typed.dtype == pl.Int64 and not (texts == "-0").any()):
         return None
@@ -88,6 +88,6 @@ def typed_records(columns: Mapping[str, pl.Series], height: int, keep_text: Coll
         name: empty_as_null(texts) if name in keep_text else type_cells(texts)
         for name, texts in columns.items()
     }
-    examples = {name: blurred_example(columns[name], column) for name, column in typed.items()}
-    blurred = {name: example for name, example in examples.items() if example}
-    return Records({name: column.rechunk() for name, column in typed.items()}, height, blurred)
+    examples = {name: collision_example(columns[name], column) for name, column in typed.items()}
+    collisions = {name: example for name, example in examples.items() if example}
+    return Records({name: column.rechunk() for name, column in typed.items()}, height, collisions)

@@ -7,6 +7,14 @@ from difflib import get_close_matches
 import polars as pl
 
 from verbfleet.data.records.selections import keep_cells
+from verbfleet.data.records.series import (
+    count_true,
+    fill_nulls,
+    is_present,
+    largest_magnitude,
+    nulls,
+    repeated,
+)
 from verbfleet.data.records.spelling import json_texts
 from verbfleet.data.records.values import (
     JSON_CELLS,
@@ -17,7 +25,6 @@ from verbfleet.data.records.values import (
     json_column,
     mixed_column,
 )
-from verbfleet.data.records.vectors import count_true, largest_magnitude, nulls, or_else, presence, repeated
 from verbfleet.data.steps import StepFailure
 
 MOST_NAMES_LISTED = 30
@@ -79,34 +86,28 @@ def column_of(rows: Records, name: str) -> pl.Series:
 
 def with_column(rows: Records, name: str, column: pl.Series) -> Records:
     """The rows with a column added, or put in the place of one of the same name."""
-    blurred = {other: example for other, example in rows.blurred.items() if other != name}
-    return Records({**rows.columns, name: column}, rows.height, blurred)
+    collisions = {other: example for other, example in rows.collisions.items() if other != name}
+    return Records({**rows.columns, name: column}, rows.height, collisions)
 
 
 def each_column(rows: Records, change: Callable[[pl.Series], pl.Series], height: int) -> Records:
-    return Records({name: change(column) for name, column in rows.columns.items()}, height, rows.blurred)
+    return Records({name: change(column) for name, column in rows.columns.items()}, height, rows.collisions)
 
 
 def slice_rows(rows: Records, start: int, length: int) -> Records:
     height = max(0, min(length, rows.height - start))
-    return (
-        rows
-        if height == rows.height
-        else each_column(rows, lambda column: column.slice(start, height), height)
-    )
+    return each_column(rows, lambda c: c.slice(start, height), height) if height < rows.height else rows
 
 
 def keep_rows(rows: Records, mask: pl.Series) -> Records:
     """The rows that the mask marks. A null marks none."""
     height = count_true(mask)
-    return (
-        rows if height == rows.height else each_column(rows, lambda column: keep_cells(column, mask), height)
-    )
+    return each_column(rows, lambda c: keep_cells(c, mask), height) if height < rows.height else rows
 
 
 def split_rows(rows: Records, mask: pl.Series) -> tuple[Records, Records]:
     """The rows that the mask marks, and all the others."""
-    mask = or_else(mask, False)
+    mask = fill_nulls(mask, False)
     return keep_rows(rows, mask), keep_rows(rows, ~mask)
 
 
@@ -116,7 +117,7 @@ def take_rows(rows: Records, positions: pl.Series) -> Records:
     def take(column: pl.Series) -> pl.Series:
         if column.dtype == MIXED_NUMBERS:
             numbers, whole = column_parts(column)
-            return mixed_column(numbers.gather(positions), or_else(whole.gather(positions), False))
+            return mixed_column(numbers.gather(positions), fill_nulls(whole.gather(positions), False))
         if column.dtype == JSON_CELLS:
             texts = column_parts(column)[0].gather(positions)
             return json_column(texts.zip_with(positions.is_not_null(), repeated("null", len(texts))))
@@ -131,7 +132,7 @@ def is_absent(column: pl.Series) -> pl.Series:
 
 def is_null_or_absent(column: pl.Series) -> pl.Series:
     if column.dtype == JSON_CELLS:
-        return or_else(column_parts(column)[0] == "null", True)
+        return fill_nulls(column_parts(column)[0] == "null", True)
     return (column_parts(column)[0] if column.dtype == MIXED_NUMBERS else column).is_null()
 
 
@@ -155,7 +156,7 @@ def fits_mixed_numbers(column: pl.Series) -> bool:
 def as_mixed_numbers(column: pl.Series) -> pl.Series:
     if column.dtype == MIXED_NUMBERS:
         return column
-    whole = presence(column) if column.dtype == pl.Int64 else repeated(False, len(column))
+    whole = is_present(column) if column.dtype == pl.Int64 else repeated(False, len(column))
     return mixed_column(column.cast(pl.Float64), whole)
 
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from verbfleet.data.records.cells import NUMBER_PATTERN
 from verbfleet.data.records.columns import column_of, is_null_or_absent
+from verbfleet.data.records.series import fill_nulls, map_distinct
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import JSON_CELLS, Records, column_parts
-from verbfleet.data.records.vectors import map_distinct, or_else
 from verbfleet.data.records.views import key_of_json, key_texts, note_markers
 from verbfleet.data.steps import StepFailure
 
@@ -72,6 +72,6 @@ def is_blank(rows: Records, name: str) -> pl.Series:
     if column.dtype not in (pl.String, JSON_CELLS):
         return is_null_or_absent(column)
     texts = as_text(column)
-    blank = or_else(texts.str.strip_chars() == "", True)
+    blank = fill_nulls(texts.str.strip_chars() == "", True)
     note_markers(texts.filter(~blank), name, "text")
     return blank

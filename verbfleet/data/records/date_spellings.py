@@ -6,7 +6,7 @@ import re
 import polars as pl
 
 from verbfleet.data.records.columns import quoted
-from verbfleet.data.records.vectors import map_distinct, present
+from verbfleet.data.records.series import drop_nulls, map_distinct
 from verbfleet.data.steps import GateFailure, StepFailure, note
 
 MONTH_NAMES = (
@@ -74,7 +74,7 @@ def proved_order(texts: pl.Series, name: str) -> str:
 
     proofs: dict[str, str] = {}
     undecided = None
-    for text in present(texts).unique(maintain_order=True):
+    for text in drop_nulls(texts).unique(maintain_order=True):
         numbers = THREE_NUMBERS.fullmatch(bare_day(text))
         if numbers and len(numbers[4]) == 2:
             raise StepFailure(
@@ -95,7 +95,7 @@ def proved_order(texts: pl.Series, name: str) -> str:
             f"month-first ones ({where(proofs['month_first'])}); correct the cells of one kind"
         )
     if undecided and not proofs:
-        # Later rows could settle it, so a check of the file's head must not take this as final.
+        # A GateFailure, because rows after a sample could still show the order.
         raise GateFailure(
             f"column {quoted(name)} holds {where(undecided)}, which could be day-first or month-first; "
             "set layout to day_first or month_first"

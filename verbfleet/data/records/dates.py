@@ -9,9 +9,9 @@ import polars as pl
 from verbfleet.data.records.cells import empty_as_null, is_missing_marker
 from verbfleet.data.records.columns import column_of, counted, quoted
 from verbfleet.data.records.date_spellings import calendar_days
+from verbfleet.data.records.series import count_true, first_row, map_distinct
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.vectors import count_true, first_row, map_distinct
 from verbfleet.data.records.views import key_texts, numbers_or_nan
 from verbfleet.data.steps import StepFailure, note
 

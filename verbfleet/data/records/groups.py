@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
+from verbfleet.data.records.series import divided
 from verbfleet.data.records.sums import exact_layers, sum_of_layers
-from verbfleet.data.records.vectors import divided
 
 GROUP_AGGREGATIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "first": pl.Expr.first,

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import polars as pl
 
 from verbfleet.data.records.columns import quoted
-from verbfleet.data.records.vectors import FEW_ROWS, repeated
+from verbfleet.data.records.series import repeated
 
 MANY_KEYS = 20_000
 MOST_CATEGORIES = 10_000
-"""More different keys than this are identifiers, in which letter case may well be meant."""
+"""A column with more distinct keys holds identifiers, where a difference in letter case is intended."""
 
 
 def is_repeat(keys: pl.Series, keep: str = "first") -> pl.Series:
     """True for each row but the first, or the last, of its key."""
     if len(keys) >= MANY_KEYS:
-        # Where most keys are unique, sorting hashes to find the suspects beats a hash table three times over.
+        # Where most keys are unique, finding equal hashes by sorting is three times faster than a hash table.
         hashes = keys.hash()
         ordered = hashes.sort()
         later = ordered.slice(1)
@@ -35,9 +35,6 @@ def repeats_among(keys: pl.Series, keep: str) -> pl.Series:
 
 def positions_in(keys: pl.Series, lookup: pl.Series) -> pl.Series:
     """For each key, the position of its first occurrence in the lookup, or null."""
-    if len(keys) + len(lookup) <= FEW_ROWS:
-        places = {key: place for place, key in reversed(list(enumerate(lookup.to_list()))) if key is not None}
-        return pl.Series([places.get(key) for key in keys.to_list()], dtype=pl.get_index_type())
     firsts = lookup.to_frame("key").with_row_index("position").lazy().unique("key", keep="first")
     found = keys.to_frame("key").lazy().join(firsts, on="key", how="left", maintain_order="left")
     return found.select("position").collect(engine="in-memory").to_series()
@@ -57,7 +54,7 @@ def lookalikes(keys: pl.Series, others: pl.Series) -> str | None:
     def plain(key: str) -> str:
         return " ".join(unicodedata.normalize("NFKC", key).casefold().split()).removesuffix(".")
 
-    sides = [side if len(side) <= FEW_ROWS else side.unique(maintain_order=True) for side in (keys, others)]
+    sides = [side.unique(maintain_order=True) for side in (keys, others)]
     if max(map(len, sides)) > MOST_CATEGORIES:
         return None
     by_plain = {plain(key): key for key in reversed(sides[1].to_list()) if key is not None}

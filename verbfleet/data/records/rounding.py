@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from verbfleet.data.records.vectors import divided, first_row, largest_magnitude, patched
+from verbfleet.data.records.series import divided, first_row, largest_magnitude, recomputed
 from verbfleet.data.steps import StepFailure
 
 ROUNDING_SHIFT = 1.5 * 2.0**52
@@ -24,7 +24,7 @@ def r6(number: float) -> float:
 
 
 def share_of(part: float, whole: float) -> float:
-    """The rounded ratio, or 0.0 of nothing."""
+    """The rounded ratio, or 0.0 if `whole` is 0."""
     return r6(part / whole) if whole else 0.0
 
 
@@ -51,20 +51,22 @@ def rounded(values: pl.Series) -> pl.Series:
     sizes = values.abs()
     large = sizes >= LARGEST_SCALABLE
     result = values.zip_with(large, rounded(values.set(large, None)))
-    return patched(result, large & (sizes < COARSER_THAN_SIX_DECIMALS), lambda position: r6(values[position]))
+    return recomputed(
+        result, large & (sizes < COARSER_THAN_SIX_DECIMALS), lambda position: r6(values[position])
+    )
 
 
 def rounded_estimates(
     estimates: pl.Series, error: float | pl.Series, exact: Callable[[int], float]
 ) -> pl.Series:
-    """`r6` of modest values that are known to within `error`.
+    """`r6` of values under `LARGEST_SCALABLE` that are known to within `error`.
 
-    Where the error, or the scaling, could decide which way a value rounds, `exact` gives it by position. So a
-    fast estimate may depend on the order of a sum or on the platform's `exp`, and the result still does not.
+    A value so near a rounding tie that the error could tip it is recomputed by `exact`, from its position.
+    So the result is the same even if the estimates vary with the order of a sum or the platform's `exp`.
     """
     scaled = estimates * 1e6
     nearest = (scaled + ROUNDING_SHIFT) - ROUNDING_SHIFT
     distance = scaled - nearest
     margin = error * 1e6 - 0.5
     doubtful = (distance <= margin) | (distance >= margin * -1.0)
-    return patched(divided(nearest, 1e6), doubtful, lambda position: r6(exact(position)))
+    return recomputed(divided(nearest, 1e6), doubtful, lambda position: r6(exact(position)))

@@ -1,4 +1,4 @@
-"""Filters columns, and remembers how, so that the cache can store one mask in place of every column."""
+"""Filtering that records each mask, so that the cache can store the mask instead of the filtered columns."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 
+from verbfleet.data.records.series import fill_nulls, map_distinct
 from verbfleet.data.records.values import JSON_CELLS, MIXED_NUMBERS, column_parts, json_text
-from verbfleet.data.records.vectors import map_distinct, or_else
 
 CHARACTER_ESCAPES = {char: json_text(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
 
@@ -55,7 +55,7 @@ def json_texts(column: pl.Series) -> pl.Series:
     if column.dtype == JSON_CELLS:
         return column_parts(column)[0]
     if column.dtype != pl.String:
-        return or_else(as_text(column), "null")
+        return fill_nulls(as_text(column), "null")
     if needs_json_escapes(column):
         column = column.str.replace_many(CHARACTER_ESCAPES)
-    return or_else('"' + column + '"', "null")
+    return fill_nulls('"' + column + '"', "null")

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from verbfleet.data.records.rounding import LARGEST_SUMMAND, require_at_most
-from verbfleet.data.records.vectors import largest_magnitude, or_else
+from verbfleet.data.records.series import fill_nulls, largest_magnitude
 
 
 def exact_layers(values: pl.Series, most_terms: int | None = None) -> list[pl.Series]:
@@ -66,4 +66,4 @@ def row_sums(columns: list[pl.Series]) -> pl.Series:
     for layer in exact_layers(pl.concat(columns), len(columns)):
         parts = [layer.slice(index * height, height) for index in range(len(columns))]
         subtotals.append(sum(parts[1:], parts[0]))
-    return sum_of_layers([or_else(part, 0.0) for part in subtotals]).set(subtotals[0].is_null(), None)
+    return sum_of_layers([fill_nulls(part, 0.0) for part in subtotals]).set(subtotals[0].is_null(), None)

@@ -10,7 +10,7 @@ JSON_CELLS = pl.Struct({"json": pl.String})
 """Marks a column that holds each cell's canonical JSON text. A null text is an absent key."""
 
 MIXED_NUMBERS = pl.Struct({"number": pl.Float64, "whole": pl.Boolean})
-"""Integers beside floats, common enough to be spared the trip through text. `whole` marks integers."""
+"""A column of integers and floats, which is too common to hold as JSON text. `whole` marks the integers."""
 
 ABSENT: Any = object()
 NATIVE_TYPES: dict[type, pl.DataType] = {
@@ -36,7 +36,7 @@ class Records(NamedTuple):
 
     columns: dict[str, pl.Series]
     height: int
-    blurred: Mapping[str, str] = {}
+    collisions: Mapping[str, str] = {}
     """Columns in which typing made different cells equal, each with an example such as `3.1 and 3.10`."""
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from verbfleet.data.records.cells import MISSING_MARKERS
 from verbfleet.data.records.columns import column_of, counted, find_column, quoted
+from verbfleet.data.records.series import count_true, first_row, map_distinct, recomputed
 from verbfleet.data.records.spelling import as_text, float_texts, text_of_json
 from verbfleet.data.records.values import JSON_CELLS, MIXED_NUMBERS, Records, column_parts
-from verbfleet.data.records.vectors import FEW_ROWS, count_true, first_row, map_distinct, patched
 from verbfleet.data.steps import StepFailure, note
 
 SPELLED_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -65,9 +65,9 @@ def as_keys(rows: Records, name: str) -> pl.Series:
     name = find_column(rows, name)
     column = column_of(rows, name)
     keys = key_texts(column)
-    if name in rows.blurred:
+    if name in rows.collisions:
         note(
-            f"Key column {quoted(name)} was read as numbers, which made {rows.blurred[name]} one key. "
+            f"Key column {quoted(name)} was read as numbers, which made {rows.collisions[name]} one key. "
             "To keep them apart, read it as text."
         )
     if column.dtype in (pl.String, JSON_CELLS):
@@ -83,7 +83,7 @@ def key_texts(column: pl.Series) -> pl.Series:
     numbers = numbers_or_nan(column)
     integers = numbers.cast(pl.Int64, strict=False).cast(pl.String)
     keys = integers.zip_with(numbers == numbers.floor(), float_texts(numbers))
-    return patched(keys, numbers.abs() >= LARGEST_INT64, lambda position: str(int(numbers[position])))
+    return recomputed(keys, numbers.abs() >= LARGEST_INT64, lambda position: str(int(numbers[position])))
 
 
 def key_of_json(text: str) -> str | None:
@@ -92,11 +92,9 @@ def key_of_json(text: str) -> str | None:
 
 
 def note_markers(keys: pl.Series, name: str, use: str) -> None:
-    short = keys if len(keys) <= FEW_ROWS else keys.filter(keys.str.len_bytes() <= LONGEST_MARKER).unique()
-    if markers := sorted(
-        {key for key in short.to_list() if key is not None and key.lower() in MISSING_MARKERS}
-    ):
-        count = count_true(keys.is_in(markers))
+    short = keys.filter(keys.str.len_bytes() <= LONGEST_MARKER)
+    if markers := sorted(key for key in short.unique().to_list() if key.lower() in MISSING_MARKERS):
+        count = count_true(short.is_in(markers))
         note(
             f"Column {quoted(name)} holds {', '.join(map(quoted, markers))} in {counted(count, 'row')}. "
             f"That may mean a missing value, but was taken as {use}."

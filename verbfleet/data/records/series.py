@@ -1,7 +1,7 @@
 """Small operations on a Series.
 
-Each Polars expression costs about 0.15 ms however short the column, which adds up to most of a small job.
-These helpers keep to the methods that go straight to a kernel.
+Most Series methods plan a Polars expression, about 0.15 ms each. These helpers skip that where they can:
+without them and `POLARS_FROM_CHARS`, a cold job on seven rows took 1.2 to 1.3 times as long.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,6 @@ from typing import Any
 import polars as pl
 
 from verbfleet.data.records.values import NATIVE_TYPES
-
-FEW_ROWS = 100
-"""Up to here a loop in Python is done before Polars has planned its first expression."""
 
 
 def repeated(value: bool | int | float | str, length: int) -> pl.Series:
@@ -30,15 +27,15 @@ def nulls(dtype: pl.DataType | type[pl.DataType], length: int) -> pl.Series:
     return pl.Series("", [None], dtype).new_from_index(0, length)
 
 
-def or_else(values: pl.Series, fallback: bool | int | float | str) -> pl.Series:
+def fill_nulls(values: pl.Series, fallback: bool | int | float | str) -> pl.Series:
     return values.fill_null(fallback) if values.null_count() else values
 
 
-def present(values: pl.Series) -> pl.Series:
+def drop_nulls(values: pl.Series) -> pl.Series:
     return values.drop_nulls() if values.null_count() else values
 
 
-def presence(values: pl.Series) -> pl.Series:
+def is_present(values: pl.Series) -> pl.Series:
     return values.is_not_null() if values.null_count() else repeated(True, len(values))
 
 
@@ -62,7 +59,7 @@ def largest_magnitude(values: pl.Series) -> Any:
     return 0.0 if low is None else max(-low, high)
 
 
-def patched(values: pl.Series, mask: pl.Series, compute: Callable[[int], Any]) -> pl.Series:
+def recomputed(values: pl.Series, mask: pl.Series, compute: Callable[[int], Any]) -> pl.Series:
     """The values, with those that the mask marks computed anew in Python from their position."""
     if not mask.any():
         return values
@@ -72,7 +69,7 @@ def patched(values: pl.Series, mask: pl.Series, compute: Callable[[int], Any]) -
 
 def map_distinct(values: pl.Series, convert: Callable[[Any], Any], dtype: type[pl.DataType]) -> pl.Series:
     """Convert each distinct value once, in Python. Nulls stay null."""
-    distinct = present(values).unique(maintain_order=True)
+    distinct = drop_nulls(values).unique(maintain_order=True)
     if distinct.is_empty():
         return nulls(dtype, len(values))
     converted = pl.Series(map(convert, distinct), dtype=dtype)
