@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from redis import ResponseError
 
-from verbfleet.broker.connection import address, connect, faults
+from verbfleet.broker.connection import address, connect, redis_errors
 from verbfleet.broker.publisher import Publisher
 from verbfleet.engine.cache.stores import open_cache
 from verbfleet.errors import VerbfleetError
@@ -169,7 +169,7 @@ def _disk(folder: Path) -> Finding:
 def _redis_info(url: str) -> dict[str, Any]:
     """From INFO, which hosted services allow where they forbid CONFIG."""
     client: Any = connect(url)
-    with client, faults(address(url)):
+    with client, redis_errors(address(url)):
         client.ping()
         with suppress(ResponseError):
             return dict(client.info())

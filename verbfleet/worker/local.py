@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-from verbfleet.broker.connection import address, connect, faults
+from verbfleet.broker.connection import address, connect, redis_errors
 from verbfleet.errors import Conflict, Misconfigured, Unavailable
 from verbfleet.jobs.identity import Identity
 from verbfleet.settings import Settings
@@ -161,5 +161,5 @@ def _local_url(port: int | None) -> str:
 
 
 def _ping(url: str) -> None:
-    with connect(url) as client, faults(address(url)):
+    with connect(url) as client, redis_errors(address(url)):
         client.ping()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from verbfleet.broker.connection import Line, address, connect, faults
+from verbfleet.broker.connection import address, connect, redis_errors
 from verbfleet.engine.cache.index import INLINE_BYTES, IndexItem
 from verbfleet.settings import Settings
 
@@ -75,43 +75,42 @@ _UNLOCK = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[
 class RedisIndex:
     def __init__(self, url: str, settings: Settings) -> None:
         self._redis: Any = connect(url)
-        self._line = Line(self._redis)
         self.location = address(url)
         self._limits = (settings.cache_ttl_seconds, int(settings.cache_max_bytes))
         self._lease_ms = max(1, round(settings.lease_seconds * 1000))
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        with faults(self.location):
-            return list(self._line.call("MGET", *(ENTRY + key for key in keys)))
+        with redis_errors(self.location):
+            return list(self._redis.mget([ENTRY + key for key in keys]))
 
     def put(self, entries: Sequence[IndexItem]) -> list[str]:
         dropped = []
-        with faults(self.location):
+        with redis_errors(self.location):
             for start in range(0, len(entries), PUT_AT_ONCE):
                 fields = (field for entry in entries[start : start + PUT_AT_ONCE] for field in entry)
-                dropped += self._line.call("EVAL", _PUT, 2, AGES, SIZES, *self._limits, *fields)
+                dropped += self._redis.eval(_PUT, 2, AGES, SIZES, *self._limits, *fields)
         return [key.decode() for key in dropped]
 
     def delete(self, keys: Sequence[str]) -> None:
-        with faults(self.location):
-            self._line.call("EVAL", _DELETE, 2, AGES, SIZES, *keys)
+        with redis_errors(self.location):
+            self._redis.eval(_DELETE, 2, AGES, SIZES, *keys)
 
     def lock(self, key: str, holder: str) -> bool:
-        with faults(self.location):
-            return bool(self._line.call("EVAL", _LOCK, 1, LOCK + key, holder, self._lease_ms))
+        with redis_errors(self.location):
+            return bool(self._redis.eval(_LOCK, 1, LOCK + key, holder, self._lease_ms))
 
     def unlock(self, key: str, holder: str) -> None:
-        with faults(self.location):
-            self._line.call("EVAL", _UNLOCK, 1, LOCK + key, holder)
+        with redis_errors(self.location):
+            self._redis.eval(_UNLOCK, 1, LOCK + key, holder)
 
     def sizes(self) -> dict[str, int]:
-        with faults(self.location):
+        with redis_errors(self.location):
             live = {key.decode().removeprefix(ENTRY) for key in self._redis.scan_iter(f"{ENTRY}*", 1000)}
             known = {key.decode(): int(size) for key, size in self._redis.hscan_iter(SIZES, count=1000)}
         return {key: known.get(key, 0) for key in live}
 
     def clear(self) -> None:
-        with faults(self.location):
+        with redis_errors(self.location):
             keys = list(self._redis.scan_iter(f"{PREFIX}*", 1000))
             for start in range(0, len(keys), 1000):
                 self._redis.unlink(*keys[start : start + 1000])
