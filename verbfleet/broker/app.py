@@ -38,7 +38,7 @@ def create_app(settings: Settings) -> Celery:
             "socket_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_keepalive": True,
-            # The messages of a killed worker come back this soon. So do those of long jobs, to no effect.
+            # A killed worker's messages return after this. So do those of long jobs, whose claim then fails.
             "visibility_timeout": lease,
             "unacked_restore_interval": lease / 5,
             "unacked_restore_throttle": 1,

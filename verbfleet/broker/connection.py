@@ -21,7 +21,7 @@ def connect(url: str) -> redis.Redis:
             protocol=2,
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
-            # One more try replaces a connection that a restart closed. A timeout is not worth a second.
+            # One retry replaces a connection that a restart closed. Timeouts are not retried.
             retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
         )
     except ValueError:

@@ -1,4 +1,8 @@
-"""What a fleet writes to its broker, in Celery's formats. Writing them directly spares clients Celery."""
+"""What a fleet writes to its broker: messages, results and its id.
+
+Messages and results are written here in Celery's formats. Through Celery's `send_task` and `store_result`,
+cached jobs ran at 0.49 of bare Celery's rate, against 0.63 this way (`benchmarks/fleet.py`).
+"""
 
 import json
 import threading
@@ -7,8 +11,9 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
-from verbfleet.broker.connection import Command, Line, address, connect, faults
+from verbfleet.broker.connection import address, connect, redis_errors
 from verbfleet.errors import Unavailable
 from verbfleet.store.database.updates import QueuedJob
 
@@ -26,8 +31,7 @@ class Publisher:
     """Each call raises `Unavailable` within seconds if Redis does not answer."""
 
     def __init__(self, url: str, result_ttl_seconds: int) -> None:
-        self._redis = connect(url)
-        self._line = Line(self._redis)
+        self._redis: Any = connect(url)
         self._result_ttl = result_ttl_seconds
         self.location = address(url)
 
@@ -40,52 +44,56 @@ class Publisher:
         settled: Sequence[str] = (),
     ) -> None:
         """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids."""
-        commands: list[Command] = [("LPUSH", queued.queue, _message(queued)) for queued in back]
+        commands: list[tuple[str | bytes | int, ...]] = [
+            ("LPUSH", queued.queue, _message(queued)) for queued in back
+        ]
         commands += [("RPUSH", queued.queue, _message(queued)) for queued in reversed(front)]
         if settled:
             commands.append(("PUBLISH", SETTLED_CHANNEL, " ".join(settled)))
         for task_id, result in (results or {}).items():
             key, entry = f"celery-task-meta-{task_id}", _success(task_id, result)
             commands += [("SET", key, entry, "EX", self._result_ttl, "NX"), ("PUBLISH", key, entry)]
-        with faults(self.location):
+        with redis_errors(self.location):
             for start in range(0, len(commands), COMMANDS_AT_ONCE):
-                self._line.call_all(commands[start : start + COMMANDS_AT_ONCE])
+                pipeline = self._redis.pipeline(transaction=False)
+                for command in commands[start : start + COMMANDS_AT_ONCE]:
+                    pipeline.execute_command(*command)
+                pipeline.execute()
 
     def length(self, queue: str) -> int:
-        with faults(self.location):
+        with redis_errors(self.location):
             return int(self._redis.llen(queue))
 
     def next_is_plain(self, queue: str) -> bool:
         """Whether the next message to be served is a plain caller's, and not the fleet's own."""
-        with faults(self.location):
+        with redis_errors(self.location):
             message = self._redis.lindex(queue, -1)
         return isinstance(message, bytes) and ACCEPTED_HEADER.encode() not in message
 
     def fleet_id(self) -> str | None:
-        with faults(self.location):
+        with redis_errors(self.location):
             found = self._redis.get(FLEET_ID_KEY)
         return found.decode(errors="replace") if isinstance(found, bytes) else None
 
     def claim_fleet_id(self, candidate: str) -> str:
         """The id of the fleet that this broker serves, which is `candidate` if none came before."""
         while (owner := self.fleet_id()) is None:
-            with faults(self.location):
+            with redis_errors(self.location):
                 self._redis.set(FLEET_ID_KEY, candidate, nx=True)
         return owner
 
-    def listen(self, heard: Callable[[list[str] | None], None], closed: threading.Event) -> None:
-        """Pass on the ids of jobs as they settle, until `closed`. None: some may have been missed."""
+    def listen(self, on_settled: Callable[[list[str] | None], None], closed: threading.Event) -> None:
+        """Until `closed`, call `on_settled` with job ids, or with None when some may have been missed."""
         while not closed.is_set():
-            with suppress(Unavailable), faults(self.location), self._redis.pubsub() as channel:
+            with suppress(Unavailable), redis_errors(self.location), self._redis.pubsub() as channel:
                 channel.subscribe(SETTLED_CHANNEL)
                 while not closed.is_set():
                     if message := channel.get_message(timeout=0.5):
-                        heard(message["data"].decode().split() if message["type"] == "message" else None)
+                        on_settled(message["data"].decode().split() if message["type"] == "message" else None)
             closed.wait(1)
 
     def close(self) -> None:
         self._redis.connection_pool.disconnect(inuse_connections=False)
-        self._line.close()
 
 
 def _message(queued: QueuedJob) -> str:

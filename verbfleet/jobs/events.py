@@ -33,6 +33,6 @@ class JobEvents:
                 listener(job)
 
     def hint(self, job_ids: list[str] | None) -> None:
-        """Have these jobs' waiters look again, or with None, all waiters."""
+        """Make the waiters of these jobs (None: of all jobs) read them again."""
         for job_id in list(self._listeners) if job_ids is None else job_ids:
             self.notify(job_id)

@@ -1,4 +1,4 @@
-"""The one id that a fleet's database, blob root and broker all carry."""
+"""The id that a fleet's database, blob root and broker all carry."""
 
 import uuid
 from functools import cached_property

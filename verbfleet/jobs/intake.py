@@ -1,4 +1,4 @@
-"""The rules of acceptance: a request from any way in becomes exactly one job."""
+"""Accepting requests: each becomes exactly one job."""
 
 import json
 import re
@@ -74,7 +74,7 @@ class JobIntake:
     def refuse(self, job_id: str, verb: str, refusal: Refusal, sender: Sender) -> Admission:
         if job := self._store.jobs.refuse(sender.job(job_id, verb, "{}"), blocked(refusal)):
             return Admission(job, True)
-        return Admission(_still_there(self._store.jobs.get(job_id)), False)
+        return Admission(_require_job(self._store.jobs.get(job_id)), False)
 
     def encode(self, value: Any, what: str, form: Callable[[Any], bytes] = compact) -> str:
         """A value as JSON text, if it is within the limits."""
@@ -96,7 +96,7 @@ class JobIntake:
             )
 
     def keep_named(self, scope: str, document: str) -> None:
-        """Keep `gc` from what a document names, until the row that holds it is there to be seen."""
+        """Mark the nouns and blobs that a document names as used, so that `gc` keeps them."""
         named = set(_NAMED_PIN.findall(document)) if '"sha256:' in document else set()
         self._store.nouns.touch(scope, sorted(pin for is_blob, pin in named if not is_blob))
         for is_blob, pin in named:
@@ -104,7 +104,7 @@ class JobIntake:
                 self._blobs.touch(scope, pin)
 
     def _with_same_key(self, new: NewJob) -> Job:
-        job = _still_there(self._store.jobs.with_key(new.scope, new.idempotency_key or ""))
+        job = _require_job(self._store.jobs.with_key(new.scope, new.idempotency_key or ""))
         first = self._store.jobs.request(job.id)
         if job.verb != new.verb or canonical(first) != canonical(json.loads(new.request)):
             raise Conflict(f"that idempotency key belongs to job {job.id}, whose request is a different one")
@@ -136,7 +136,7 @@ def unknown_verb(name: str, verbs: Collection[str]) -> NotFound:
     return NotFound(f"there is no verb {name!r}; {hint}", code="verb_not_found")
 
 
-def _still_there(job: Job | None) -> Job:
+def _require_job(job: Job | None) -> Job:
     if job is None:
         raise Unavailable("the job that this request repeats was removed just now; send it again")
     return job

@@ -1,4 +1,4 @@
-"""A thread that does one thing at intervals, whatever became of the last time."""
+"""A thread that calls a function at intervals, and logs its errors."""
 
 import logging
 import threading
@@ -24,15 +24,15 @@ class Ticker:
         self._thread.join(self._seconds)
 
     def _run(self, action: Callable[[], None]) -> None:
-        last_fault = None
+        last_error = None
         while not self._closed.is_set():
             try:
                 action()
-                last_fault = None
+                last_error = None
             except VerbfleetError as error:
-                if error.message != last_fault:
+                if error.message != last_error:
                     log.warning(error.message)
-                last_fault = error.message
+                last_error = error.message
             except Exception as error:
                 log.error("%s failed", self._thread.name, extra=fields(**whereabouts(error)))
             self._closed.wait(self._seconds)

@@ -1,4 +1,4 @@
-"""Everything that one database keeps, under one name."""
+"""The database's query classes, built once."""
 
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import Database

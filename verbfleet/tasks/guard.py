@@ -1,4 +1,4 @@
-"""Stands between the broker and Celery, which would otherwise act on, log and broadcast what callers send."""
+"""Rewrites each message before Celery sees it, or Celery would log and broadcast the callers' data."""
 
 import json
 from collections.abc import Callable

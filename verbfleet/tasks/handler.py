@@ -20,7 +20,7 @@ Summary = dict[str, str | None]
 """A task's return value. It goes to Flower, and not to the caller."""
 
 
-class NotNow(Exception):
+class Requeue(Exception):
     """The message must go back to its queue."""
 
 
@@ -40,7 +40,7 @@ class MessageHandler:
             return self._control(task_id, name, body)
         sender = Sender(queue=queue)
         if not JOB_ID.fullmatch(task_id):
-            return self._reply(task_id, _unfit_id(task_id, name, sender))
+            return self._reply(task_id, _invalid_id(task_id, name, sender))
         job, is_new = self._admit(task_id, name, body, sender)
         if job.ended:
             return self._reply(task_id, job)
@@ -70,16 +70,16 @@ class MessageHandler:
     def _leave_to_newer_workers(self, queue: str) -> None:
         workers = self._fleet.store.workers.alive()
         if any(worker.release > this_release() and queue in worker.queues for worker in workers):
-            raise NotNow
+            raise Requeue
 
     def _run(self, job_id: str) -> Summary:
         if self._runner.stop.requested:
-            raise NotNow
+            raise Requeue
         if (updates := self._runner.run(job_id)) is not None:
             return summary(job_id, updates)
         job = self._jobs.get(job_id)
         if job is not None and job.state == "queued":
-            raise NotNow  # It is for a newer worker.
+            raise Requeue  # It is for a newer worker.
         return {"state": job.state if job else "not in this fleet's database"}
 
     def _cancel(self, job_id: str) -> Summary:
@@ -120,8 +120,8 @@ class MessageHandler:
         raise Refusal("the message must be [args, kwargs, options], as in version 2 of Celery's protocol")
 
 
-def _unfit_id(task_id: str, verb: str, sender: Sender) -> Job:
-    """The one blocked job that has no row, since its id cannot be a key."""
+def _invalid_id(task_id: str, verb: str, sender: Sender) -> Job:
+    """A blocked job that is not stored, since its id cannot be a key."""
     refusal = Refusal("a task id becomes the job's id: use up to 200 letters, digits and _ . : @ = + -")
     now = datetime.now(UTC)
     job = {"id": task_id, "verb": verb, "scope": sender.scope, "created_at": now, "finished_at": now}

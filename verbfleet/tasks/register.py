@@ -13,7 +13,7 @@ from verbfleet.errors import Unavailable
 from verbfleet.jobs.logs import fields, whereabouts
 from verbfleet.tasks.controls import CONTROLS
 from verbfleet.tasks.guard import UNKNOWN_TASK, GuardedRequest
-from verbfleet.tasks.handler import MessageHandler, NotNow, Summary
+from verbfleet.tasks.handler import MessageHandler, Requeue, Summary
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def register_tasks(
         """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
             return handler().handle(self.request.id, name, queue, body, revoked=revoked)
-        except NotNow:
+        except Requeue:
             time.sleep(back_off_seconds / 10)
         except Unavailable as error:
             log.warning("message put back: %s", error.message, extra=fields(job_id=self.request.id))

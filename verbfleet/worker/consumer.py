@@ -11,7 +11,7 @@ from verbfleet.tasks.guard import GuardedConsumer
 class ResilientConsumer(GuardedConsumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # Something on the queue that is no message at all costs a reconnection, and not the worker.
+        # A queue item that is not JSON then causes a reconnection, where Celery would exit.
         self.channel_errors = (*self.channel_errors, JSONDecodeError)  # type: ignore[has-type]
 
     def register_with_event_loop(self, hub: Any) -> None:
@@ -21,7 +21,7 @@ class ResilientConsumer(GuardedConsumer):
         hub.call_repeatedly(0.1, self._flush_events)
 
     def on_send_event_buffered(self) -> None:
-        """Events wait for that timer. Sent one by one, they were two fifths of this process's work."""
+        """Events are flushed by the timer above. One by one, they took 40% of this process's time."""
 
     def on_connection_error_after_connected(self, exc: Exception) -> None:
         """Celery 5.7 goes on using a dead channel for the messages of running jobs, and dies of it.

@@ -18,7 +18,7 @@ from verbfleet.jobs.identity import FLEET_ID_NAME
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.sandbox.confine import CONFINED
 from verbfleet.settings import Settings
-from verbfleet.store.blobs.folder import DRAFTS, Folder
+from verbfleet.store.blobs.folder import STAGING, Folder
 from verbfleet.store.blobs.store import open_blobs
 from verbfleet.store.database import schema
 from verbfleet.store.database.connection import Database
@@ -84,7 +84,7 @@ class Doctor:
 
     def _blobs(self) -> Iterator[Finding]:
         blobs = open_blobs(self._settings)
-        backend, probe = blobs.backend, f"{DRAFTS}/doctor-{uuid.uuid4().hex}"
+        backend, probe = blobs.backend, f"{STAGING}/doctor-{uuid.uuid4().hex}"
         if isinstance(backend, Folder) and backend.root.is_dir():
             yield _disk(backend.root)
         backend.create(probe, b"probe")

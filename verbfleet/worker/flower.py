@@ -1,4 +1,4 @@
-"""Flower, as a window on the fleet: read-only, with no job's data, and with a password beyond loopback."""
+"""Serves Flower: read-only, with no job's data, and with a password beyond loopback."""
 
 import ipaddress
 import logging
@@ -38,7 +38,7 @@ def serve_flower(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     options.basic_auth = _credentials(settings, host)
     options.address, options.port = host, port
-    # Revoking a task or resizing a pool here would go behind the database's back.
+    # Revoking a task or resizing a pool here would bypass the database.
     options.read_only = True
     options.enable_events = False
     options.purge_offline_workers = 3600

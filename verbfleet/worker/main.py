@@ -86,7 +86,7 @@ class Worker:
             without_gossip=True,
             quiet=True,
         )
-        gc.freeze()  # Spares each slot from searching, and so copying, all that was loaded before its fork.
+        gc.freeze()  # Or each slot's garbage collector would touch, and so copy, the pages it inherited.
         celery.start()
         with suppress(Unavailable), self._fleet:
             self._fleet.store.workers.remove(self._info.id)
@@ -110,7 +110,7 @@ class Worker:
 
     def _boot(self) -> None:
         fleet = self._fleet
-        # Nothing is claimed for this database's fleet until all of it is known to be free or ours.
+        # Check the broker first, so that a mismatch leaves the blob root unclaimed.
         fleet.identity.require_broker(self._publisher.fleet_id(), self._publisher.location)
         fleet.identity.require_blobs()
         fleet.identity.require_broker(

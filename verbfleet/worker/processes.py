@@ -16,7 +16,7 @@ from verbfleet.worker.watchdog import stop_groups
 # -P keeps modules in the current folder from standing in for installed ones.
 PYTHON = (sys.executable, "-P", "-m")
 # Runs its arguments once a line arrives on standard input, and just ends if none does.
-_ON_CUE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
+_AFTER_START_SIGNAL = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
 START_SECONDS = 180
 STEADY_SECONDS = 5
 """A service that ends sooner than this after a restart is not started again."""
@@ -38,21 +38,21 @@ class _Running:
     log_start: int
     restarted_at: float | None = None
 
-    def last_words(self) -> str:
+    def exit_report(self) -> str:
         with self.log.open("rb") as log:
             log.seek(max(self.log_start, self.log.stat().st_size - 4000))
-            said = "\n".join(log.read().decode(errors="replace").strip().splitlines()[-8:])
-        return f"{self.service.name} ended with status {self.process.returncode}. From {self.log}:\n{said}"
+            tail = "\n".join(log.read().decode(errors="replace").strip().splitlines()[-8:])
+        return f"{self.service.name} ended with status {self.process.returncode}. From {self.log}:\n{tail}"
 
 
 class Processes:
     """Services start in stages, and stop in the opposite order."""
 
-    def __init__(self, logs: Path, patience_seconds: float) -> None:
+    def __init__(self, logs: Path, grace_seconds: float) -> None:
         self._logs = logs
         self._stages: list[list[_Running]] = []
         self._watchdog = subprocess.Popen(
-            [*PYTHON, "verbfleet.worker.watchdog", str(patience_seconds)],
+            [*PYTHON, "verbfleet.worker.watchdog", str(grace_seconds)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -70,7 +70,7 @@ class Processes:
         for running in stage:
             while not running.service.ready():
                 if ended := next((each for each in stage if each.process.poll() is not None), None):
-                    raise Unavailable(ended.last_words())
+                    raise Unavailable(ended.exit_report())
                 if time.monotonic() > deadline:
                     name = running.service.name
                     raise Unavailable(f"{name} was not ready after {START_SECONDS} s; see {running.log}")
@@ -84,7 +84,7 @@ class Processes:
                     continue
                 stop_groups([running.process.pid], 0)
                 if running.restarted_at and time.monotonic() < running.restarted_at + STEADY_SECONDS:
-                    raise Unavailable(running.last_words())
+                    raise Unavailable(running.exit_report())
                 self._launch(running.service, stage, place)
                 stage[place].restarted_at = time.monotonic()
                 yield running.service.name
@@ -99,21 +99,21 @@ class Processes:
 
     def _launch(self, service: Service, stage: list[_Running], place: int) -> None:
         """A service begins only once the watchdog knows it, since this process may end at any moment."""
-        cue_reader, cue_writer = os.pipe()
-        with os.fdopen(cue_reader, "rb"), os.fdopen(cue_writer, "wb") as cue:
-            stage[place : place + 1] = [self._spawn(service, cue_reader)]
+        reader, writer = os.pipe()
+        with os.fdopen(reader, "rb"), os.fdopen(writer, "wb") as start_signal:
+            stage[place : place + 1] = [self._spawn(service, reader)]
             self._tell_watchdog()
-            cue.write(b"\n")
+            start_signal.write(b"\n")
 
-    def _spawn(self, service: Service, cue: int) -> _Running:
+    def _spawn(self, service: Service, start_signal: int) -> _Running:
         self._logs.mkdir(parents=True, exist_ok=True)
         log = self._logs / f"{service.name}.log"
         with log.open("ab") as output:
             start = output.tell()
             process = subprocess.Popen(
-                [*_ON_CUE, *service.command],
+                [*_AFTER_START_SIGNAL, *service.command],
                 env=service.env,
-                stdin=cue,
+                stdin=start_signal,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

@@ -14,12 +14,12 @@ from contextlib import suppress
 import psutil
 
 
-def stop_groups(leaders: Sequence[int], patience_seconds: float) -> None:
+def stop_groups(leaders: Sequence[int], grace_seconds: float) -> None:
     """Ask each group's leader to stop, then kill whatever is left of the group."""
     for leader in leaders:
         with suppress(ProcessLookupError):
             os.kill(leader, signal.SIGTERM)
-    deadline = time.monotonic() + patience_seconds
+    deadline = time.monotonic() + grace_seconds
     while any(map(_running, leaders)) and time.monotonic() < deadline:
         time.sleep(0.02)
     for leader in leaders:
@@ -33,10 +33,10 @@ def _running(pid: int) -> bool:
     return False
 
 
-def _watch(patience_seconds: float) -> None:
+def _watch(grace_seconds: float) -> None:
     lines = sys.stdin.readlines()
     for stage in json.loads(lines[-1]) if lines else ():
-        stop_groups(stage, patience_seconds)
+        stop_groups(stage, grace_seconds)
 
 
 if __name__ == "__main__":

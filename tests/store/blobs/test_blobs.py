@@ -88,7 +88,7 @@ def test_blobs_are_stored_compressed(folder):
 
 def test_a_file_that_is_there_already_is_read_once_and_not_written(folder, monkeypatch):
     pin = folder.put("default", LARGE)
-    monkeypatch.setattr(folder.backend, "draft", None)
+    monkeypatch.setattr(folder.backend, "stage", None)
     stream = io.BytesIO(b"skipped" + LARGE)
     stream.seek(len(b"skipped"))
     assert folder.put_stream("default", stream, 1 << 30) == pin
@@ -116,9 +116,9 @@ def test_a_damaged_blob_is_never_read_and_storing_it_again_mends_it(blobs, damag
     data = LARGE[:5000]
     pin = blobs.put("default", data)
     [file] = files(blobs)
-    with blobs.backend.open(file.path) as stored, blobs.backend.draft() as draft:
-        draft.write(damage(stored.read()))
-        draft.publish(file.path, durable=False)
+    with blobs.backend.open(file.path) as stored, blobs.backend.stage() as staged:
+        staged.write(damage(stored.read()))
+        staged.publish(file.path, durable=False)
     with pytest.raises(NotFound, match="does not match its digest"):
         next(blobs.stream("default", pin))
     assert blobs.get("default", blobs.put("default", data)) == data

@@ -151,14 +151,14 @@ def test_what_comes_into_use_after_the_search_stays_with_all_below_it(site, monk
     outer = site.noun({"inner": (inner := site.noun({"blob": blob}))})
     site.noun("unused")
     site.let_pass(2 * DAY)
-    remove_nouns = gc._Sweep._remove_nouns
+    remove_nouns = gc._Collector._remove_nouns
 
-    def after_a_job_is_accepted(sweep):
+    def after_a_job_is_accepted(collector):
         site.store.nouns.touch("default", [outer])
         site.blobs.touch("default", uploaded)
-        remove_nouns(sweep)
+        remove_nouns(collector)
 
-    monkeypatch.setattr(gc._Sweep, "_remove_nouns", after_a_job_is_accepted)
+    monkeypatch.setattr(gc._Collector, "_remove_nouns", after_a_job_is_accepted)
     site.collect()
     assert site.left() == {outer, inner, blob, uploaded}
 

@@ -36,17 +36,19 @@ SET holder = :holder, expires = :now + :lease WHERE holder = :holder OR expires 
 _BATCH = 500
 
 # SQLite's locks go wrong in a child that inherits an open connection, so all are closed before a fork.
-_turn = threading.Lock()
+_connection_lock = threading.Lock()
 _indexes: "weakref.WeakSet[FileIndex]" = weakref.WeakSet()
 
 
 def _before_fork() -> None:
-    _turn.acquire()
+    _connection_lock.acquire()
     for index in _indexes:
         index.close()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_turn.release, after_in_child=_turn.release)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_connection_lock.release, after_in_child=_connection_lock.release
+)
 
 
 class FileIndex:
@@ -100,7 +102,7 @@ class FileIndex:
             self._run(lambda db: db.executescript(script))
         except Unreachable:
             # On a full disk, even deleting rows fails.
-            with _turn, suppress(OSError):
+            with _connection_lock, suppress(OSError):
                 self._discard()
                 return
             raise
@@ -122,7 +124,7 @@ class FileIndex:
         return dropped
 
     def _run(self, action: Callable[[sqlite3.Connection], T]) -> T:
-        with _turn:
+        with _connection_lock:
             try:
                 return self._run_or_start_afresh(action)
             except (sqlite3.Error, OSError) as error:

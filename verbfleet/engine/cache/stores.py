@@ -17,7 +17,7 @@ from verbfleet.store.blobs.store import open_blobs
 T = TypeVar("T")
 
 PAUSE_SECONDS = 5
-"""How long an index that did not answer is left alone, so that a run pays one timeout and not one a step."""
+"""How long an index that did not answer is left alone, so that a run waits for one timeout in all."""
 
 # The first byte of a record: the value follows, or the length of the file that holds it.
 _INLINE, _SPILLED = b"=", b"@"
@@ -133,9 +133,9 @@ class SpillingCache:
     def _record(self, key: str, value: bytes) -> bytes:
         if len(value) <= INLINE_BYTES:
             return _INLINE + value
-        with self._files.draft() as draft:
-            draft.write(value)
-            draft.publish(self._path(key), durable=False)
+        with self._files.stage() as staged:
+            staged.write(value)
+            staged.publish(self._path(key), durable=False)
         return _pointer(value)
 
     def _value(self, key: str, record: bytes) -> bytes | None:
@@ -161,9 +161,8 @@ def open_cache(settings: Settings) -> SpillingCache:
     """Nothing is opened until first use. The cache is safe to share between threads and across a fork."""
     files = open_blobs(settings).backend
     if url := settings.cache_url or settings.broker_url:
-        from verbfleet.engine.cache.redis_index import (
-            RedisIndex,  # Slow to import, and a local run needs none.
-        )
+        # Redis is slow to import, and a local run does not need it.
+        from verbfleet.engine.cache.redis_index import RedisIndex
 
         return SpillingCache(RedisIndex(url, settings), files, "shared", settings)
     return SpillingCache(FileIndex(settings.home / "cache.sqlite", settings), files, "local", settings)

@@ -1,18 +1,18 @@
-"""What blobs need from the place that keeps them."""
+"""The interface of a blob store's backend: a folder or an S3 bucket."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
 
-class Stored(NamedTuple):
+class FileInfo(NamedTuple):
     path: str
     size: int
     modified: float
     """Seconds since the epoch."""
 
 
-class Draft(Protocol):
+class StagedFile(Protocol):
     """A file that nobody sees until it is published whole."""
 
     def write(self, data: bytes) -> None: ...
@@ -21,13 +21,13 @@ class Draft(Protocol):
 
 
 class Backend(Protocol):
-    """Files by relative path. A fault of the place itself raises `Unavailable`."""
+    """Files by relative path. A storage error raises `Unavailable`."""
 
     location: str
 
     def open(self, path: str) -> BinaryIO | None: ...
 
-    def draft(self) -> AbstractContextManager[Draft]: ...
+    def stage(self) -> AbstractContextManager[StagedFile]: ...
 
     def create(self, path: str, data: bytes) -> bool:
         """Write a file unless it exists, and say whether this call did."""
@@ -35,7 +35,7 @@ class Backend(Protocol):
     def touch(self, path: str) -> bool:
         """Make a file count as new. After True, no `delete_unused` with an earlier cutoff removes it."""
 
-    def list(self, folder: str) -> Iterator[Stored]: ...
+    def list(self, folder: str) -> Iterator[FileInfo]: ...
 
     def delete(self, path: str) -> None: ...
 

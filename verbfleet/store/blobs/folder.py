@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from verbfleet.errors import Unavailable
-from verbfleet.store.blobs.backend import Stored
+from verbfleet.store.blobs.backend import FileInfo
 
-DRAFTS = "drafts"
+STAGING = "drafts"
 
 
 class Folder:
@@ -20,18 +20,18 @@ class Folder:
         self.location = str(self.root)
 
     def open(self, path: str) -> BinaryIO | None:
-        with self.faults(), suppress(FileNotFoundError):
+        with self.translate_errors(), suppress(FileNotFoundError):
             return (self.root / path).open("rb")
         return None
 
     @contextmanager
-    def draft(self) -> Iterator["FolderDraft"]:
-        path = self.root / DRAFTS / uuid.uuid4().hex
-        with self.faults():
+    def stage(self) -> Iterator["StagedFolderFile"]:
+        path = self.root / STAGING / uuid.uuid4().hex
+        with self.translate_errors():
             _make_folder(path.parent)
             file = path.open("xb")
         try:
-            yield FolderDraft(self, path, file)
+            yield StagedFolderFile(self, path, file)
         finally:
             # On a full disk, closing fails again with what is still buffered.
             with suppress(OSError):
@@ -40,33 +40,35 @@ class Folder:
                 path.unlink()
 
     def create(self, path: str, data: bytes) -> bool:
-        with self.draft() as draft:
-            draft.write(data)
-            return draft.publish_if_absent(path)
+        with self.stage() as staged:
+            staged.write(data)
+            return staged.publish_if_absent(path)
 
     def touch(self, path: str) -> bool:
         target = self.root / path
-        with self.faults(), suppress(FileNotFoundError), target.open("rb", buffering=0) as file:
+        with self.translate_errors(), suppress(FileNotFoundError), target.open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             os.utime(target)
             return True
         return False
 
-    def list(self, folder: str) -> Iterator[Stored]:
-        with self.faults():
+    def list(self, folder: str) -> Iterator[FileInfo]:
+        with self.translate_errors():
             for parent, _, names in os.walk(self.root / folder):
                 for path in (Path(parent, name) for name in names):
                     with suppress(FileNotFoundError):
                         status = path.stat()
-                        yield Stored(path.relative_to(self.root).as_posix(), status.st_size, status.st_mtime)
+                        yield FileInfo(
+                            path.relative_to(self.root).as_posix(), status.st_size, status.st_mtime
+                        )
 
     def delete(self, path: str) -> None:
-        with self.faults():
+        with self.translate_errors():
             (self.root / path).unlink(missing_ok=True)
 
     def delete_unused(self, path: str, cutoff: float) -> bool:
         target = self.root / path
-        with self.faults(), suppress(FileNotFoundError), target.open("r+b", buffering=0) as file:
+        with self.translate_errors(), suppress(FileNotFoundError), target.open("r+b", buffering=0) as file:
             # The lock keeps a `touch` from landing between the look and the deletion.
             fcntl.flock(file, fcntl.LOCK_EX)
             if target.stat().st_mtime < cutoff:
@@ -75,7 +77,7 @@ class Folder:
         return False
 
     @contextmanager
-    def faults(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -83,14 +85,14 @@ class Folder:
             raise Unavailable(f"the blob folder {self.location} cannot be used: {cause}") from None
 
 
-class FolderDraft:
+class StagedFolderFile:
     def __init__(self, folder: Folder, path: Path, file: BinaryIO) -> None:
         self._folder = folder
         self._path = path
         self._file = file
 
     def write(self, data: bytes) -> None:
-        with self._folder.faults():
+        with self._folder.translate_errors():
             self._file.write(data)
 
     def publish(self, path: str, *, durable: bool) -> None:
@@ -106,7 +108,7 @@ class FolderDraft:
     @contextmanager
     def _placing(self, path: str, durable: bool) -> Iterator[Path]:
         target = self._folder.root / path
-        with self._folder.faults():
+        with self._folder.translate_errors():
             self._file.flush()
             if durable:
                 os.fsync(self._file)

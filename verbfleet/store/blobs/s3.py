@@ -20,7 +20,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from verbfleet.errors import Unavailable
-from verbfleet.store.blobs.backend import Stored
+from verbfleet.store.blobs.backend import FileInfo
 
 PART_BYTES = 8 << 20
 ABANDONED_SECONDS = 300
@@ -52,17 +52,17 @@ class Bucket:
         return {"Bucket": self._name, "Key": self._prefix + path}
 
     def open(self, path: str) -> BinaryIO | None:
-        with self.faults(expected=_ABSENT):
+        with self.translate_errors(expected=_ABSENT):
             return io.BufferedReader(_Download(self, self.client.get_object(**self.key(path))["Body"]))
         return None
 
     @contextmanager
-    def draft(self) -> Iterator["BucketDraft"]:
+    def stage(self) -> Iterator["StagedObject"]:
         with tempfile.SpooledTemporaryFile(PART_BYTES) as file:
-            yield BucketDraft(self, file)
+            yield StagedObject(self, file)
 
     def create(self, path: str, data: bytes) -> bool:
-        with self.faults(expected=_TAKEN):
+        with self.translate_errors(expected=_TAKEN):
             self.client.put_object(**self.key(path), Body=data, IfNoneMatch="*")
             return True
         return False
@@ -70,30 +70,30 @@ class Bucket:
     def touch(self, path: str) -> bool:
         if self._modified(path) is None:
             return False
-        with self.faults():
+        with self.translate_errors():
             self.client.put_object(**self.key(f"used/{path}"), Body=b"")
         deadline = time.monotonic() + 5
-        while self._doomed(path):
+        while self._being_deleted(path):
             if time.monotonic() > deadline:
                 raise Unavailable(f"`verbfleet gc` is deciding about {path} in {self.location}; try again")
             time.sleep(0.05)
         return self._modified(path) is not None
 
-    def list(self, folder: str) -> Iterator[Stored]:
-        with self.faults():
+    def list(self, folder: str) -> Iterator[FileInfo]:
+        with self.translate_errors():
             pages = self.client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{folder}/"):
                 for item in page.get("Contents", ()):
                     path = item["Key"].removeprefix(self._prefix)
-                    yield Stored(path, item["Size"], item["LastModified"].timestamp())
+                    yield FileInfo(path, item["Size"], item["LastModified"].timestamp())
 
     def delete(self, path: str) -> None:
-        with self.faults(expected=_ABSENT):
+        with self.translate_errors(expected=_ABSENT):
             self.client.delete_object(**self.key(path))
 
     def delete_unused(self, path: str, cutoff: float) -> bool:
         if not self.create(f"doomed/{path}", b""):
-            if not self._doomed(path):
+            if not self._being_deleted(path):
                 self.delete(f"doomed/{path}")
             return False
         try:
@@ -107,16 +107,16 @@ class Bucket:
         finally:
             self.delete(f"doomed/{path}")
 
-    def _doomed(self, path: str) -> bool:
+    def _being_deleted(self, path: str) -> bool:
         return (self._modified(f"doomed/{path}") or 0) > time.time() - ABANDONED_SECONDS
 
     def _modified(self, path: str) -> float | None:
-        with self.faults(expected=_ABSENT):
+        with self.translate_errors(expected=_ABSENT):
             return float(self.client.head_object(**self.key(path))["LastModified"].timestamp())
         return None
 
     @contextmanager
-    def faults(self, expected: tuple[str, ...] = ()) -> Iterator[None]:
+    def translate_errors(self, expected: tuple[str, ...] = ()) -> Iterator[None]:
         """An S3 error with one of the `expected` codes only ends the block."""
         try:
             yield
@@ -125,23 +125,23 @@ class Bucket:
                 raise Unavailable(f"the blob store {self.location} cannot be used: {error}") from None
 
 
-class BucketDraft:
+class StagedObject:
     def __init__(self, bucket: Bucket, file: IO[bytes]) -> None:
         self._bucket = bucket
         self._file = file
 
     def write(self, data: bytes) -> None:
-        with self._bucket.faults():
+        with self._bucket.translate_errors():
             self._file.write(data)
 
     def publish(self, path: str, *, durable: bool) -> None:
-        with self._bucket.faults():
+        with self._bucket.translate_errors():
             self._file.seek(0)
             self._bucket.client.upload_fileobj(self._file, **self._bucket.key(path), Config=_UPLOAD)
 
 
 class _Download(io.RawIOBase):
-    """A body whose faults are the store's."""
+    """A response body that raises `Unavailable` when a read fails."""
 
     def __init__(self, bucket: Bucket, body: IO[bytes]) -> None:
         self._bucket = bucket
@@ -151,13 +151,13 @@ class _Download(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with self._bucket.faults():
+        with self._bucket.translate_errors():
             chunk = self._body.read(len(buffer))
         buffer[: len(chunk)] = chunk
         return len(chunk)
 
     def readall(self) -> bytes:
-        with self._bucket.faults():
+        with self._bucket.translate_errors():
             return self._body.read()
 
     def close(self) -> None:

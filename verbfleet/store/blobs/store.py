@@ -39,9 +39,9 @@ class Blobs:
     def put(self, scope: str, data: bytes) -> str:
         pin = pin_of(data)
         if not self.touch(scope, pin):
-            with self.backend.draft() as draft:
-                draft.write(_compressor(len(data)).compress(data))
-                draft.publish(_path(scope, pin), durable=True)
+            with self.backend.stage() as staged:
+                staged.write(_compressor(len(data)).compress(data))
+                staged.publish(_path(scope, pin), durable=True)
         return pin
 
     def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int) -> str:
@@ -62,14 +62,14 @@ class Blobs:
         # Hashed as it is written even so, because a file can change between two readings.
         digest = hashlib.sha256()
         compressor = _compressor(size).compressobj()
-        with self.backend.draft() as draft:
+        with self.backend.stage() as staged:
             for chunk in _chunks(stream, max_bytes):
                 digest.update(chunk)
-                draft.write(compressor.compress(chunk))
-            draft.write(compressor.flush())
+                staged.write(compressor.compress(chunk))
+            staged.write(compressor.flush())
             pin = f"sha256:{digest.hexdigest()}"
             if not self.touch(scope, pin):
-                draft.publish(_path(scope, pin), durable=True)
+                staged.publish(_path(scope, pin), durable=True)
         return pin
 
     def get(self, scope: str, pin: str) -> bytes:
@@ -111,20 +111,20 @@ class Blobs:
 
     def _checked(self, file: BinaryIO, scope: str, pin: str) -> Iterator[bytes]:
         digest = hashlib.sha256()
-        held = b""
+        last_chunk = b""
         with file, zstandard.ZstdDecompressor().stream_reader(file) as plain:
             try:
                 while chunk := plain.read(CHUNK_BYTES):
-                    if held:
-                        yield held
-                    digest.update(held := chunk)
+                    if last_chunk:
+                        yield last_chunk
+                    digest.update(last_chunk := chunk)
             except zstandard.ZstdError:
-                raise self._set_aside(scope, pin) from None
+                raise self._move_damaged(scope, pin) from None
         if f"sha256:{digest.hexdigest()}" != pin:
-            raise self._set_aside(scope, pin)
-        yield held
+            raise self._move_damaged(scope, pin)
+        yield last_chunk
 
-    def _set_aside(self, scope: str, pin: str) -> NotFound:
+    def _move_damaged(self, scope: str, pin: str) -> NotFound:
         """Move a damaged blob out of the way, or storing its content again would never mend it."""
         path = _path(scope, pin)
         copy_file(self.backend, path, self.backend, f"damaged/{path}")
@@ -152,10 +152,10 @@ def open_blobs(settings: Settings) -> Blobs:
 def copy_file(source: Backend, path: str, target: Backend, new_path: str) -> None:
     """Copy a file as it is stored, if it is still there."""
     if file := source.open(path):
-        with file, target.draft() as draft:
+        with file, target.stage() as staged:
             while chunk := file.read(CHUNK_BYTES):
-                draft.write(chunk)
-            draft.publish(new_path, durable=True)
+                staged.write(chunk)
+            staged.publish(new_path, durable=True)
 
 
 def _path(scope: str, pin: str) -> str:

@@ -41,7 +41,7 @@ class Contents:
 
 def back_up(settings: Settings, folder: Path) -> Contents:
     """Safe while the fleet runs: the tables are read as of one moment, and their blobs were there by then."""
-    with _file_faults(), closing(Database(settings)) as source:
+    with _file_errors(), closing(Database(settings)) as source:
         _require_known(source, f"the database {source}")
         if folder.exists() and any(folder.iterdir()):
             raise Conflict(f"{folder} is not empty; a backup needs a new folder")
@@ -60,7 +60,7 @@ def back_up(settings: Settings, folder: Path) -> Contents:
 
 def restore(settings: Settings, folder: Path) -> Contents:
     """Fill an empty database. Its rows are committed last and together, so a failed try can be repeated."""
-    with _file_faults(), tempfile.TemporaryDirectory() as scratch, closing(Database(settings)) as target:
+    with _file_errors(), tempfile.TemporaryDirectory() as scratch, closing(Database(settings)) as target:
         contents = _require_whole(folder)
         kept, blobs = _blobs_in(folder), open_blobs(settings)
         target.migrate()
@@ -155,7 +155,7 @@ def _blobs_in(folder: Path) -> Blobs:
 
 
 @contextmanager
-def _file_faults() -> Iterator[None]:
+def _file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

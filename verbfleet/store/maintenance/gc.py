@@ -15,7 +15,7 @@ from typing import Any
 
 from sqlalchemy import Table, column, delete, func, inspect, select, table
 
-from verbfleet.store.blobs.folder import DRAFTS
+from verbfleet.store.blobs.folder import STAGING
 from verbfleet.store.blobs.store import Blobs
 from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.jobs import IS_OPEN
@@ -25,7 +25,7 @@ from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.nouns import nouns
 from verbfleet.store.database.tables.receipts import receipts
 
-DRAFT_SECONDS = 3600
+STAGED_SECONDS = 3600
 """A half-written file that has not grown for this long belongs to a process that died."""
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -44,9 +44,9 @@ class Removed:
     blob_bytes: int = 0
 
 
-def remove_drafts(blobs: Blobs) -> list[int]:
+def remove_staged_files(blobs: Blobs) -> list[int]:
     """Delete what killed writers left, and return the sizes."""
-    stale = [file for file in blobs.backend.list(DRAFTS) if file.modified < time.time() - DRAFT_SECONDS]
+    stale = [file for file in blobs.backend.list(STAGING) if file.modified < time.time() - STAGED_SECONDS]
     for file in stale:
         blobs.backend.delete(file.path)
     return [file.size for file in stale]
@@ -60,9 +60,9 @@ def remove_old(database: Database, blobs: Blobs, older_than: float, grace: float
     now, running_since = database.run(select(NOW, _RUNNING_SINCE))[0]
     # A running job's row does not name what the job has written so far.
     age = max(older_than, grace, now - (running_since or now))
-    sweep = _Sweep(database, blobs, now - age - FRESH_SECONDS, time.time() - age)
-    sweep.removed.jobs = _remove_jobs(database, now - older_than)
-    return sweep.run()
+    collector = _Collector(database, blobs, now - age - FRESH_SECONDS, time.time() - age)
+    collector.removed.jobs = _remove_jobs(database, now - older_than)
+    return collector.run()
 
 
 def _remove_jobs(database: Database, cutoff: float) -> int:
@@ -96,8 +96,8 @@ def _remove_jobs(database: Database, cutoff: float) -> int:
                 count += connection.execute(delete(jobs).where(jobs.c.id.in_(ids))).rowcount
 
 
-class _Sweep:
-    """Starts from everything old, and spares what a row or a spared noun refers to."""
+class _Collector:
+    """Starts from everything old, and keeps what a row or a kept noun refers to."""
 
     def __init__(self, database: Database, blobs: Blobs, noun_cutoff: float, blob_cutoff: float) -> None:
         self.removed = Removed()
@@ -105,48 +105,48 @@ class _Sweep:
         self._blobs = blobs
         self._old = nouns.c.used_at < noun_cutoff
         self._blob_cutoff = blob_cutoff
-        self._doomed_blobs: dict[Name, int] = {}
-        self._doomed_nouns: dict[Name, set[str]] = {}
+        self._unused_blobs: dict[Name, int] = {}
+        self._unused_nouns: dict[Name, set[str]] = {}
         """With the pins that each refers to."""
         self._scopes: set[str] = set()
 
     def run(self) -> Removed:
         old_blobs = (blob for blob in self._blobs.list() if blob.modified < self._blob_cutoff)
-        self._doomed_blobs = {(blob.scope, blob.pin): blob.stored_bytes for blob in old_blobs}
+        self._unused_blobs = {(blob.scope, blob.pin): blob.stored_bytes for blob in old_blobs}
         old_nouns = _rows(self._database, nouns, self._old)
-        self._doomed_nouns = {(noun.scope, noun.pin): _pins([noun.body]) for noun in old_nouns}
-        self._scopes = {scope for scope, _ in (*self._doomed_blobs, *self._doomed_nouns)}
+        self._unused_nouns = {(noun.scope, noun.pin): _pins([noun.body]) for noun in old_nouns}
+        self._scopes = {scope for scope, _ in (*self._unused_blobs, *self._unused_nouns)}
 
-        self._spare_named_in(_other_rows(self._database))
-        self._spare_named_in(_rows(self._database, jobs))
-        self._spare_named_in(_rows(self._database, receipts))
-        self._spare_named_in(_rows(self._database, nouns, ~self._old))
+        self._keep_named_in(_other_rows(self._database))
+        self._keep_named_in(_rows(self._database, jobs))
+        self._keep_named_in(_rows(self._database, receipts))
+        self._keep_named_in(_rows(self._database, nouns, ~self._old))
         self._remove_nouns()
-        for (scope, pin), size in self._doomed_blobs.items():
+        for (scope, pin), size in self._unused_blobs.items():
             if self._blobs.delete_unused(scope, pin, self._blob_cutoff):
                 self.removed.blobs += 1
                 self.removed.blob_bytes += size
         return self.removed
 
-    def _spare_named_in(self, rows: Iterable[Row]) -> None:
+    def _keep_named_in(self, rows: Iterable[Row]) -> None:
         for row in rows:
             scope = row._mapping.get("scope")
             for each in self._scopes if scope is None else [scope]:
-                self._spare(each, _pins(row))
+                self._keep(each, _pins(row))
 
-    def _spare(self, scope: str, pins: set[str]) -> None:
+    def _keep(self, scope: str, pins: set[str]) -> None:
         pending = list(pins)
         while pending:
             name = (scope, pending.pop())
-            self._doomed_blobs.pop(name, None)
-            pending += self._doomed_nouns.pop(name, ())
+            self._unused_blobs.pop(name, None)
+            pending += self._unused_nouns.pop(name, ())
 
     def _remove_nouns(self) -> None:
         """From the top down, so that a noun which comes into use meanwhile still has all that it names."""
-        while self._doomed_nouns:
-            below = {(scope, pin) for (scope, _), pins in self._doomed_nouns.items() for pin in pins}
+        while self._unused_nouns:
+            below = {(scope, pin) for (scope, _), pins in self._unused_nouns.items() for pin in pins}
             top = defaultdict(list)
-            for scope, pin in self._doomed_nouns.keys() - below:
+            for scope, pin in self._unused_nouns.keys() - below:
                 top[scope].append(pin)
             if not top:
                 return
@@ -159,8 +159,8 @@ class _Sweep:
         gone = {row.pin for row in self._database.run(unused.returning(nouns.c.pin))}
         self.removed.nouns += len(gone)
         for pin in gone:
-            del self._doomed_nouns[scope, pin]
-        self._spare(scope, set(pins) - gone)
+            del self._unused_nouns[scope, pin]
+        self._keep(scope, set(pins) - gone)
 
 
 def _other_rows(database: Database) -> Iterator[Row]:

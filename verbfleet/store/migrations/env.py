@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `store.schema.upgrade` holds."""
+"""Run by Alembic, inside the transaction that `database.schema.upgrade` holds."""
 
 from alembic import context
 

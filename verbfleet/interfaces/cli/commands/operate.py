@@ -90,14 +90,14 @@ def gc(
 ) -> None:
     """Remove expired cache files and, on request, old jobs with the data that only they needed."""
     from verbfleet.interfaces.cli.overview import size
-    from verbfleet.store.maintenance.gc import Removed, remove_drafts, remove_old
+    from verbfleet.store.maintenance.gc import Removed, remove_old, remove_staged_files
 
     age = None if older_than is None else _seconds(older_than, "--older-than")
     grace_seconds = _seconds(grace, "--grace")
     with _fleet() as fleet:
         # With another fleet's database, every blob would look unused.
         fleet.identity.require_blobs()
-        files = fleet.cache.collect(time.time() - grace_seconds) + remove_drafts(fleet.blobs)
+        files = fleet.cache.collect(time.time() - grace_seconds) + remove_staged_files(fleet.blobs)
         old = Removed() if age is None else remove_old(fleet.store.database, fleet.blobs, age, grace_seconds)
     if as_json:
         _print_json({"cache_files": len(files), "cache_bytes": sum(files), **vars(old)})

@@ -36,7 +36,7 @@ class JobRecord(Record, table=True):
     result_pin: str | None = None
     worker: str | None = None
     attempt: int = 0
-    """Raised by each claim. Only the holder of the latest may write."""
+    """Raised by each claim. Only the latest attempt may write."""
     crashes: int = 0
     setbacks: int = 0
     """Attempts that found a part of the fleet unavailable."""
