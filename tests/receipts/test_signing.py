@@ -151,10 +151,9 @@ def test_those_who_race_for_the_first_key_get_the_same_one_and_nobody_else_can_r
         (winner,) = set(pool.map(race, range(8)))
     (path,) = settings.home.iterdir()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert (
-        serialization.load_pem_private_key(path.read_bytes(), None).public_key().public_bytes_raw()
-        == winner.raw
-    )
+    assert serialization.load_pem_private_key(
+        path.read_bytes(), None
+    ).public_key().public_bytes_raw() == bytes.fromhex(winner.verifier.keyval["public"])
     assert [key.pem for key in recorded_keys(database)] == [winner.pem]
 
 

@@ -1,84 +1,75 @@
 """Ed25519 keys, in the PEM forms that OpenSSL writes.
 
-RFC 8410 makes each form a fixed prefix and 32 bytes. Reading them here spares every local run the import of
-`cryptography`'s general parser, which takes twice as long as that of the rest of the library.
+The libraries are imported on first use: securesystemslib loads boto3 wherever that is installed, and most
+commands sign nothing.
 """
 
-import base64
-import binascii
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from verbfleet.schemas.canonical import digest
-
-_PREFIXES = {
-    "PRIVATE": bytes.fromhex("302e020100300506032b657004220420"),
-    "PUBLIC": bytes.fromhex("302a300506032b6570032100"),
-}
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+    from securesystemslib.signer import Key  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
 class PublicKey:
-    raw: bytes
+    pem: str
+
+    @classmethod
+    def of(cls, key: "Ed25519PublicKey") -> "PublicKey":
+        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+        return cls(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode())
 
     @classmethod
     def all_in(cls, pem: str) -> list["PublicKey"]:
-        return [cls(raw) for raw in _read(pem, "PUBLIC")]
+        """Keys of other algorithms are passed over."""
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+        from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+        return [cls.of(key) for key in _load(pem, load_pem_public_key) if isinstance(key, Ed25519PublicKey)]
 
     @cached_property
-    def key_id(self) -> str:
-        """The id that securesystemslib gives the same key. It tries only signatures that bear it."""
-        return digest({"keytype": "ed25519", "scheme": "ed25519", "keyval": {"public": self.raw.hex()}})
+    def verifier(self) -> "Key":
+        from cryptography.hazmat.primitives.serialization import load_pem_public_key
+        from securesystemslib.signer import SSlibKey  # type: ignore[attr-defined]
+
+        return SSlibKey.from_crypto(load_pem_public_key(self.pem.encode()))
 
     @property
-    def pem(self) -> str:
-        return _write(self.raw, "PUBLIC")
-
-    def signed(self, message: bytes, signature: bytes) -> bool:
-        from cryptography.exceptions import InvalidSignature
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
-        try:
-            Ed25519PublicKey.from_public_bytes(self.raw).verify(signature, message)
-        except InvalidSignature:
-            return False
-        return True
+    def key_id(self) -> str:
+        return self.verifier.keyid
 
 
 class PrivateKey:
-    def __init__(self, seed: bytes | None = None) -> None:
-        """With no seed, a new key."""
+    def __init__(self, key: "Ed25519PrivateKey | None" = None) -> None:
+        """With no key, a new one."""
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+        from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
 
-        self._key = Ed25519PrivateKey.from_private_bytes(seed) if seed else Ed25519PrivateKey.generate()
-        self.public = PublicKey(self._key.public_key().public_bytes_raw())
+        key = key or Ed25519PrivateKey.generate()
+        self.signer = CryptoSigner(key)
+        self.public = PublicKey.of(key.public_key())
+        self.pem = self.signer.private_bytes.decode()
 
     @classmethod
     def first_in(cls, pem: str) -> "PrivateKey | None":
-        return next(map(cls, _read(pem, "PRIVATE")), None)
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+        from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-    @property
-    def pem(self) -> str:
-        return _write(self._key.private_bytes_raw(), "PRIVATE")
-
-    def sign(self, message: bytes) -> bytes:
-        return self._key.sign(message)
+        keys = _load(pem, lambda block: load_pem_private_key(block, None))
+        return next((cls(key) for key in keys if isinstance(key, Ed25519PrivateKey)), None)
 
 
-def _read(pem: str, kind: str) -> list[bytes]:
-    """The Ed25519 keys in a text. Keys of other algorithms are passed over."""
-    found = []
-    for body in re.findall(rf"-----BEGIN {kind} KEY-----([A-Za-z0-9+/=\s]*)-----END", pem, re.ASCII):
-        try:
-            der = base64.b64decode(body)
-        except binascii.Error:
-            continue
-        if der[:-32] == _PREFIXES[kind]:
-            found.append(der[-32:])
-    return found
+def _load(pem: str, load: Callable[[bytes], Any]) -> Iterator[Any]:
+    """Each block of a PEM text that `load` can read. TypeError is what an encrypted key raises."""
+    from cryptography.exceptions import UnsupportedAlgorithm
 
-
-def _write(raw: bytes, kind: str) -> str:
-    body = base64.b64encode(_PREFIXES[kind] + raw).decode()
-    return f"-----BEGIN {kind} KEY-----\n{body}\n-----END {kind} KEY-----\n"
+    for block in re.findall(r"-----BEGIN [A-Z ]+-----[^-]*-----END [A-Z ]+-----", pem):
+        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+            yield load(block.encode())

@@ -1,9 +1,9 @@
 """A receipt as an in-toto Statement in a DSSE envelope."""
 
-import base64
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -11,6 +11,9 @@ from verbfleet.errors import Refusal
 from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
 from verbfleet.schemas.canonical import JsonObject, canonical, is_pin, parse_json
 from verbfleet.schemas.job import Receipt
+
+if TYPE_CHECKING:
+    from securesystemslib import dsse
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -68,50 +71,56 @@ class Statement:
 
 @dataclass(frozen=True)
 class Envelope:
-    payload: bytes
-    key_id: str
-    signature: bytes
+    """A DSSE envelope with one signature. securesystemslib is imported on first use, as for the keys."""
+
+    _dsse: "dsse.Envelope"
 
     @classmethod
     def seal(cls, statement: Statement, key: PrivateKey) -> "Envelope":
-        payload = canonical(statement.to_json())
-        return cls(payload, key.public.key_id, key.sign(_signed_bytes(payload)))
+        from securesystemslib import dsse
+
+        envelope = dsse.Envelope(canonical(statement.to_json()), PAYLOAD_TYPE, {})
+        envelope.sign(key.signer)
+        return cls(envelope)
 
     @classmethod
     def read(cls, document: Any) -> "Envelope":
         """Only the exact form that `to_json` writes: the signature does not cover the envelope itself."""
-        try:
+        from securesystemslib import dsse
+
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
             (signature,) = document["signatures"]
+            known = {"keyid": signature["keyid"], "sig": signature["sig"]}
             envelope = cls(
-                base64.b64decode(document["payload"]), signature["keyid"], base64.b64decode(signature["sig"])
+                dsse.Envelope.from_dict(document | {"payloadType": PAYLOAD_TYPE, "signatures": [known]})
             )
-            sound = is_pin(f"sha256:{envelope.key_id}") and envelope.to_json() == document
-        except (KeyError, TypeError, ValueError):
-            sound = False
-        if not sound or not isinstance(envelope.key_id, str):
-            raise _malformed("it is not a DSSE envelope with one signature, as verbfleet writes them")
-        return envelope
+            if is_pin("sha256:" + envelope.key_id) and envelope.to_json() == document:
+                return envelope
+        raise _malformed("it is not a DSSE envelope with one signature, as verbfleet writes them")
+
+    @property
+    def payload(self) -> bytes:
+        return self._dsse.payload
+
+    @property
+    def key_id(self) -> str:
+        return next(iter(self._dsse.signatures))
 
     def to_json(self) -> JsonObject:
-        return {
-            "payload": base64.b64encode(self.payload).decode(),
-            "payloadType": PAYLOAD_TYPE,
-            "signatures": [{"keyid": self.key_id, "sig": base64.b64encode(self.signature).decode()}],
-        }
+        return self._dsse.to_dict()
 
     def require_signed(self, keys: Iterable[PublicKey]) -> None:
+        from securesystemslib.exceptions import VerificationError
+
         key = next((key for key in keys if key.key_id == self.key_id), None)
         if key is None:
             message = f"the envelope names the key {self.key_id}, which is not among the keys given"
             raise Refusal(message, code="unknown_key")
-        if not key.signed(_signed_bytes(self.payload), self.signature):
+        try:
+            self._dsse.verify([key.verifier], threshold=1)
+        except VerificationError:
             message = f"the signature by key {self.key_id} does not hold: the envelope was changed"
-            raise Refusal(message, code="signature_invalid")
-
-
-def _signed_bytes(payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
-    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+            raise Refusal(message, code="signature_invalid") from None
 
 
 def _malformed(why: str) -> Refusal:

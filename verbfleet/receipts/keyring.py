@@ -23,7 +23,7 @@ KEY_FILE = "signing-key.pem"
 MAX_KEY_BYTES = 1 << 16
 HOW_TO_MAKE = "`openssl genpkey -algorithm ed25519` makes one"
 
-_FACT = "public-key:"
+_KEY_PREFIX = "public-key:"
 
 
 def signing_key(settings: Settings, database: Database) -> PrivateKey:
@@ -58,7 +58,7 @@ def rotate(settings: Settings, database: Database) -> PublicKey:
 
 def recorded_keys(database: Database) -> list[RecordedKey]:
     """Newest first."""
-    rows = database.run(select(fleet_metadata.c.text).where(fleet_metadata.c.name.startswith(_FACT)))
+    rows = database.run(select(fleet_metadata.c.text).where(fleet_metadata.c.name.startswith(_KEY_PREFIX)))
     keys = [RecordedKey.model_validate(json.loads(row.text)) for row in rows]
     return sorted(keys, key=lambda key: key.recorded_at, reverse=True)
 
@@ -75,7 +75,7 @@ def _load(path: Path, version: tuple[int, ...], database: Database) -> PrivateKe
 
 def _record(key: PublicKey, database: Database) -> None:
     record = RecordedKey(key_id=key.key_id, pem=key.pem, recorded_at=datetime.now(UTC))
-    FleetMetadata(database).setdefault(_FACT + key.key_id, record.model_dump_json())
+    FleetMetadata(database).setdefault(_KEY_PREFIX + key.key_id, record.model_dump_json())
 
 
 def _write(key: PrivateKey, path: Path, publish: Callable[[Path, Path], None]) -> None:

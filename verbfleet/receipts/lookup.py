@@ -1,4 +1,4 @@
-"""One scope's receipts, each judged against the public keys on record."""
+"""One scope's receipts, each verified against the public keys on record."""
 
 import re
 from typing import Any, get_args
@@ -26,7 +26,7 @@ class ReceiptLookup:
         if stored is None:
             why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
             raise Conflict(f"job {job.id} has no receipt: {why}", code="no_receipt")
-        return _judged(stored, self._keys())
+        return _verified(stored, self._keys())
 
     def find(self, scope: str, sha256: str, by: DigestKind | None, limit: int) -> list[SignedReceipt]:
         """Newest first. With no `by`, the digest may be of any kind."""
@@ -43,7 +43,7 @@ class ReceiptLookup:
             column: Any = f"{kind}_sha256"
             found |= {row.job_id: row for row in self._store.receipts.find(scope, column, wanted, limit)}
         keys = self._keys()
-        return [_judged(stored, keys) for stored in list(found.values())[:limit]]
+        return [_verified(stored, keys) for stored in list(found.values())[:limit]]
 
     def public_keys(self) -> list[RecordedKey]:
         return recorded_keys(self._store.database)
@@ -52,7 +52,7 @@ class ReceiptLookup:
         return [key for record in self.public_keys() for key in PublicKey.all_in(record.pem)]
 
 
-def _judged(stored: StoredReceipt, keys: list[PublicKey]) -> SignedReceipt:
+def _verified(stored: StoredReceipt, keys: list[PublicKey]) -> SignedReceipt:
     key_id = None
     state: SignatureState = "unsigned"
     if stored.envelope is not None:

@@ -27,9 +27,9 @@ SIDES = ("baseline", "variant")
 def compare_runs(request: CompareRequest, context: Context) -> Done:
     storage, cache = context.storage, PrivateCache()
     given, plans, runs, outputs = {}, {}, {}, {}
-    for side, slot in zip(SIDES, (request.baseline, request.variant), strict=True):
+    for side, value in zip(SIDES, (request.baseline, request.variant), strict=True):
         with _naming(side):
-            given[side] = read_recipe(slot, storage)
+            given[side] = read_recipe(value, storage)
             plans[side] = given[side].compile(context.catalog)
     inputs, warnings = read_inputs(request.inputs, given["baseline"], storage)
     wanted = [key for key in inputs.inputs if any(ports_named(plan, key) for plan in plans.values())]

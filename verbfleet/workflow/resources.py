@@ -65,12 +65,12 @@ class WorkerResources:
     @property
     def verification(self) -> Verification:
         """This process's report; else the stored one for the same code on the same system; else a new one."""
-        if self._verification is None and (stored := self.metadata.get(_fact_name())):
+        if self._verification is None and (stored := self.metadata.get(_verification_key())):
             self._verification = Verification(**json.loads(stored))
         return self._verification or self.verify()
 
     def verify(self, pulse: Callable[[], None] = lambda: None) -> Verification:
-        # Under the default limits: an operator's tight ones are for jobs, and say nothing about the code.
+        # Verify under the default limits: sound code could fail an operator's tight ones.
         defaults = Settings.model_construct()
         sandbox = Sandbox(Limits(defaults.sandbox_memory_bytes, defaults.sandbox_output_bytes))
         try:
@@ -81,7 +81,7 @@ class WorkerResources:
             sandbox.close()
         if not found.faults:
             self._verification = found
-            self.metadata.set(_fact_name(), json.dumps(asdict(found)))
+            self.metadata.set(_verification_key(), json.dumps(asdict(found)))
         return found
 
     def verify_at_boot(self) -> None:
@@ -97,6 +97,6 @@ def unverified(faults: list[str]) -> str:
     return f"the installed code did not verify: {'; '.join(faults)}. {fix}"
 
 
-def _fact_name() -> str:
+def _verification_key() -> str:
     others = InstalledCode.measure(("sandbox", "engine/recipes")).sha256
     return f"verification:{digest([engine_digest(), others, pins(), platform.system(), platform.release()])}"

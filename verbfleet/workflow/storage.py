@@ -32,6 +32,6 @@ class JobStorage:
             raise NotFound(f"{what}: scope {self.scope!r} holds no noun {pin}", code="pin_not_found")
         return json.loads(body)
 
-    def resolve(self, slot: Any, what: str) -> Any:
-        """A slot's document, whether it came inline or as a pin."""
-        return self.fetch(slot, what) if is_pin(slot) else slot
+    def resolve(self, value: Any, what: str) -> Any:
+        """A request field's document, whether it came inline or as a pin."""
+        return self.fetch(value, what) if is_pin(value) else value

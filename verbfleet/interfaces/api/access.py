@@ -51,7 +51,7 @@ class Caller(Document):
             raise Forbidden(f"{doing} needs the role {role}, and this token has {self.role}")
 
 
-class Gate:
+class Authenticator:
     """Turns a token, or the lack of one, into a caller. Its methods read the database."""
 
     def __init__(self, fleet: Fleet) -> None:

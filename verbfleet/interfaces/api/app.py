@@ -5,9 +5,9 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from verbfleet.interfaces.api.access import Gate
-from verbfleet.interfaces.api.guard import Guard
-from verbfleet.interfaces.api.metrics import Measured, registry_for
+from verbfleet.interfaces.api.access import Authenticator
+from verbfleet.interfaces.api.guard import OriginGuard
+from verbfleet.interfaces.api.metrics import RequestMetrics, registry_for
 from verbfleet.interfaces.api.openapi import document_of
 from verbfleet.interfaces.api.problems import handle_errors
 from verbfleet.interfaces.api.routes import health, jobs, mcp, nodes, outputs, receipts, stored, verbs
@@ -16,7 +16,7 @@ from verbfleet.jobs.fleet import Fleet
 
 
 def create_app(fleet: Fleet) -> FastAPI:
-    """What is mounted on it finds the `Gate` at `app.state.gate`, and `Waiters` at `app.state.waiters`."""
+    """Mounted applications share `app.state.authenticator` and `app.state.waiters`."""
     app = FastAPI(
         title="verbfleet",
         summary="Run data recipes on sandboxed workers that reuse steps and keep a receipt of each run.",
@@ -25,7 +25,7 @@ def create_app(fleet: Fleet) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.gate = Gate(fleet)
+    app.state.authenticator = Authenticator(fleet)
     app.state.waiters = Waiters(fleet)
     app.state.metrics = registry_for(fleet.store)
     app.include_router(mcp.router_for(fleet))
@@ -34,6 +34,6 @@ def create_app(fleet: Fleet) -> FastAPI:
         app.include_router(routes.router)
     app.openapi = cache(lambda: document_of(app, fleet.verbs.values()))  # type: ignore[method-assign]
     handle_errors(app)
-    app.add_middleware(Guard, gate=app.state.gate)
-    app.add_middleware(Measured, registry=app.state.metrics)
+    app.add_middleware(OriginGuard, authenticator=app.state.authenticator)
+    app.add_middleware(RequestMetrics, registry=app.state.metrics)
     return app

@@ -6,7 +6,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, Field
 
-from verbfleet.interfaces.api.access import CallerService, Gate, Unauthenticated
+from verbfleet.interfaces.api.access import Authenticator, CallerService, Unauthenticated
 from verbfleet.interfaces.api.bodies import parse_body, read_body
 from verbfleet.interfaces.api.waiting import Waiters
 from verbfleet.schemas.base import Document
@@ -16,9 +16,9 @@ MAX_WAIT_SECONDS = 3600
 _bearer = HTTPBearer(auto_error=False, scheme_name="token", description="From `verbfleet token create`.")
 
 
-def gate_of(request: Request) -> Gate:
-    gate: Gate = request.app.state.gate
-    return gate
+def authenticator_of(request: Request) -> Authenticator:
+    authenticator: Authenticator = request.app.state.authenticator
+    return authenticator
 
 
 def waiters_of(request: Request) -> Waiters:
@@ -33,8 +33,8 @@ def service_of(request: Request) -> CallerService:
         if scheme.lower() != "bearer":
             raise Unauthenticated("the Authorization header must be `Bearer` and a token")
         secret = secret.strip()
-    gate = gate_of(request)
-    return gate.service(gate.authenticate(secret, request))
+    authenticator = authenticator_of(request)
+    return authenticator.service(authenticator.authenticate(secret, request))
 
 
 def _documented_service(request: Request, _: Annotated[object, Depends(_bearer)]) -> CallerService:
@@ -46,7 +46,9 @@ Service = Annotated[CallerService, Depends(_documented_service)]
 
 async def json_of(request: Request) -> Any:
     """Routes call this themselves: FastAPI would read a declared body before it knew who sent it."""
-    return await parse_body(await read_body(request, gate_of(request).fleet.settings.max_request_bytes))
+    return await parse_body(
+        await read_body(request, authenticator_of(request).fleet.settings.max_request_bytes)
+    )
 
 
 class Parameters(Document):

@@ -6,18 +6,18 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from verbfleet.errors import Forbidden, VerbfleetError
-from verbfleet.interfaces.api.access import Gate, address_of, host_of, is_local, require_local
+from verbfleet.interfaces.api.access import Authenticator, address_of, host_of, is_local, require_local
 from verbfleet.interfaces.api.problems import DEFAULT_HEADERS, problem_of, respond
 
 PROBES = ("/healthz", "/readyz")
 
 
-class Guard:
+class OriginGuard:
     """Refuses requests from other sites' pages and, until there is a token, from other machines."""
 
-    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app = app
-        self._gate = gate
+        self._authenticator = authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_defaults(message: Message) -> None:
@@ -38,9 +38,9 @@ class Guard:
     async def _check(self, connection: HTTPConnection) -> None:
         if _is_cross_origin(connection):
             raise Forbidden("pages of another origin may not call this server", code="foreign_origin")
-        if self._gate.known_to_need_tokens or is_local(connection) or _is_probe(connection):
+        if self._authenticator.known_to_need_tokens or is_local(connection) or _is_probe(connection):
             return
-        if not await run_in_threadpool(self._gate.needs_tokens):
+        if not await run_in_threadpool(self._authenticator.needs_tokens):
             require_local(connection)
 
 
@@ -53,5 +53,5 @@ def _is_cross_origin(connection: HTTPConnection) -> bool:
 
 
 def _is_probe(connection: HTTPConnection) -> bool:
-    """Orchestrators call from outside, by address, before anybody has made a token."""
+    """Health probes are exempt: an orchestrator calls them by address before any token exists."""
     return connection.scope["path"] in PROBES and address_of(host_of(connection)) is not None

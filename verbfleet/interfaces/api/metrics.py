@@ -32,7 +32,7 @@ def registry_for(store: Store) -> CollectorRegistry:
     return registry
 
 
-class Measured:
+class RequestMetrics:
     """Counts and times requests by the pattern of their route."""
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
@@ -101,7 +101,7 @@ class _FleetGauges(Collector):
         yield _gauges("verbfleet_recent_steps", "Steps of the runs among the newest jobs.", "status", steps)
 
     def _fresh_status(self) -> Status | None:
-        """However often anybody asks, the database is read once in a while."""
+        """The fleet status, cached briefly so that frequent scrapes do not load the database."""
         with self._lock:
             if time.monotonic() > self._read_at + FRESH_SECONDS:
                 try:

@@ -29,7 +29,7 @@ async def accepted(request: Request, service: JobService, job: Job, seconds: flo
 
 
 async def waited(request: Request, service: JobService, job: Job, seconds: float) -> Job:
-    """Stops when the caller hangs up. An outage stops it too, and must not hide that the job exists."""
+    """Wait for the job. If the caller hangs up or the database is down, return it as last read."""
     if job.settled or not seconds:
         return job
     async with anyio.create_task_group() as group:

@@ -56,7 +56,7 @@ def run_server(app: FastAPI, fleet: Fleet, host: str, port: int) -> None:
 def _prepare(app: FastAPI, fleet: Fleet) -> None:
     """A database that is not up yet is no reason to stop: /readyz says when it is."""
     try:
-        if not app.state.gate.needs_tokens():
+        if not app.state.authenticator.needs_tokens():
             log.info("there are no tokens yet, so only localhost is served; see `verbfleet token create`")
         # With no broker, this takes up the jobs that an earlier process left queued.
         fleet.dispatcher.while_waiting("")

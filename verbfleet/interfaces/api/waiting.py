@@ -12,7 +12,7 @@ from verbfleet.jobs.service import POLL_SECONDS, JobService
 from verbfleet.schemas.job import Job
 
 LOOKS_PER_SECOND = 50
-"""For all waiters together. They are woken when their job settles, so this only delays news of progress."""
+"""Shared by all waiters. A settled job wakes its waiters at once, so this only delays progress reports."""
 READERS = 4
 
 
@@ -54,7 +54,7 @@ class Waiters:
             self._alarms.discard(alarm)
 
     def stop(self) -> None:
-        """Let every waiter go, so that the server can."""
+        """Wake every waiter, so that the server can shut down."""
         self._stopping = True
         for alarm in self._alarms:
             alarm.set()

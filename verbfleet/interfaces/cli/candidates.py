@@ -1,4 +1,4 @@
-"""Turns `--try`, `--maximize` and `--minimize` into the slots of a tuning."""
+"""Turns `--try`, `--maximize` and `--minimize` into the fields of a tuning."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from verbfleet.schemas.contract import Param
 from verbfleet.schemas.tuning import MAX_VARIANTS
 
 
-def candidates_slot(plan: Plan, tries: Sequence[str]) -> dict[str, list[Any]]:
+def candidates_field(plan: Plan, tries: Sequence[str]) -> dict[str, list[Any]]:
     params = {f"{s}.{param.name}": param for s, step in plan.steps.items() for param in step.contract.params}
     candidates: dict[str, list[Any]] = {}
     for option in tries:

@@ -20,7 +20,7 @@ from verbfleet.schemas.inputs import RunInputs
 MANIFEST = "manifest.json"
 
 
-def cases_slot(
+def cases_field(
     session: Session, recipe: Any, paths: Sequence[Path], port: str | None, shared: RunInputs
 ) -> dict[str, JsonObject]:
     port = _port(plan_of(session, recipe), port, shared)

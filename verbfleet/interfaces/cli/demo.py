@@ -73,8 +73,8 @@ def _show_variant(client: Client) -> None:
     say(plain(f"{job.worker} ran {ran} steps and reused {borrowed} that {FIRST} had computed.", "bold green"))
 
 
-def _run(client: Client, worker: str, recipe: Any, **slots: Any) -> Job:
-    job = client.submit("run-recipe", {"recipe": recipe, **slots, "meta": {"queue": worker}})
+def _run(client: Client, worker: str, recipe: Any, **fields: Any) -> Job:
+    job = client.submit("run-recipe", {"recipe": recipe, **fields, "meta": {"queue": worker}})
     try:
         job = client.wait(job, timeout=WAIT_SECONDS)
     except TimeoutError as error:

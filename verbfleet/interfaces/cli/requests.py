@@ -1,4 +1,4 @@
-"""Turns RECIPE, `--set`, `-i` and `--inputs` into the slots of a request."""
+"""Turns RECIPE, `--set`, `-i` and `--inputs` into the fields of a request."""
 
 import contextlib
 import copy
@@ -24,32 +24,36 @@ from verbfleet.schemas.recipe import Recipe
 HEAD_BYTES = 8 << 20
 
 
-def recipe_slot(session: Session, argument: str, overrides: Sequence[str] | None = None) -> Any:
+def recipe_field(session: Session, argument: str, overrides: Sequence[str] | None = None) -> Any:
     if Path(argument).is_file() or not (is_pin(argument) or argument in bundled_recipes()):
         if not Path(argument).exists() and argument != "-":
             meant = closest(argument, bundled_recipes())
             hint = f"did you mean {meant}?" if meant else f"those are {', '.join(bundled_recipes())}"
             raise _usage(f"there is no file {argument}, and no bundled recipe of that name; {hint}")
-        slot = session.read(Path(argument))
-        if not isinstance(slot, dict):
+        recipe_value = session.read(Path(argument))
+        if not isinstance(recipe_value, dict):
             raise Refusal(f"{argument} is not a recipe: that is an object with steps", code="recipe_invalid")
     else:
-        slot = argument
-    return _overridden(session, _document(session, slot), overrides) if overrides else slot
+        recipe_value = argument
+    return _overridden(session, _document(session, recipe_value), overrides) if overrides else recipe_value
 
 
-def _document(session: Session, slot: Any) -> Any:
-    if isinstance(slot, str):
-        return session.noun(slot) if is_pin(slot) else copy.deepcopy(bundled_recipes()[slot])
-    return slot
+def _document(session: Session, recipe_value: Any) -> Any:
+    if isinstance(recipe_value, str):
+        return (
+            session.noun(recipe_value)
+            if is_pin(recipe_value)
+            else copy.deepcopy(bundled_recipes()[recipe_value])
+        )
+    return recipe_value
 
 
 def _recipe_in(document: Any) -> Recipe:
     return Recipe.read(document.get("recipe", document) if isinstance(document, dict) else document)
 
 
-def plan_of(session: Session, slot: Any) -> Plan:
-    return compile_recipe(_recipe_in(_document(session, slot)), Catalog(session.transport.nodes()))
+def plan_of(session: Session, recipe_value: Any) -> Plan:
+    return compile_recipe(_recipe_in(_document(session, recipe_value)), Catalog(session.transport.nodes()))
 
 
 def _overridden(session: Session, document: Any, overrides: Sequence[str]) -> JsonObject:
@@ -83,7 +87,7 @@ def param_value(text: str, param: Param | None) -> Any:
         return text
 
 
-def inputs_slot(
+def inputs_field(
     session: Session,
     recipe: Any,
     files: Sequence[str] | None,

@@ -45,7 +45,7 @@ class Session(Client):
             if err.is_terminal:
                 with err.status(plain(_activity(job))) as spinner:
                     return self.wait(job, watch=lambda seen: spinner.update(plain(_activity(seen))))
-            return self.wait(job, watch=_Narrator())
+            return self.wait(job, watch=_ProgressPrinter())
         except KeyboardInterrupt:
             if self.runs_jobs_itself:
                 self.cancel(job)
@@ -66,7 +66,7 @@ class Session(Client):
         say(plain(f"Wrote {len(paths)} files to {folder}", "dim"), console=err)
 
 
-class _Narrator:
+class _ProgressPrinter:
     def __init__(self) -> None:
         self._quiet_until = time.monotonic() + QUIET_SECONDS
         self._last = ""

@@ -19,8 +19,8 @@ from verbfleet.settings import load_settings
 UPLOAD_ABOVE_BYTES = 256 << 10
 """Larger literal inputs go to the blob store, which keeps job rows small and spares sending them twice."""
 
-RECIPE_SLOTS = ("recipe", "baseline", "variant")
-INPUT_SLOTS = ("inputs", "example_inputs")
+RECIPE_FIELDS = ("recipe", "baseline", "variant")
+INPUT_FIELDS = ("inputs", "example_inputs")
 FORMATS: dict[str, FileFormat] = {
     ".csv": "csv",
     ".tsv": "csv",
@@ -161,9 +161,9 @@ class Client:
     def _prepared(self, request: Mapping[str, Any]) -> JsonObject:
         prepared = dict(request)
         for key, value in request.items():
-            if key in RECIPE_SLOTS and isinstance(value, Path):
+            if key in RECIPE_FIELDS and isinstance(value, Path):
                 prepared[key] = read_document(value, self._settings.max_request_bytes)
-            elif key in INPUT_SLOTS:
+            elif key in INPUT_FIELDS:
                 prepared[key] = self._with_uploads(value)
             elif key == "cases" and isinstance(value, Mapping):
                 prepared[key] = {name: self._with_uploads(case, len(value)) for name, case in value.items()}

@@ -78,7 +78,7 @@ def replay_bundle(path: Path, key_files: Iterable[Path] = ()) -> Replay:
 
 
 def _run(bundle: Bundle, plan: Plan, settings: Settings, replay: Replay) -> None:
-    # An operator's leave to run their own nodes unconfined is no leave to run a stranger's.
+    # VERBFLEET_ALLOW_UNCONFINED_CODE covers the fleet's own nodes, never those in a bundle.
     limits = Limits(
         settings.sandbox_memory_bytes,
         settings.sandbox_output_bytes,

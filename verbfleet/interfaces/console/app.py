@@ -1,4 +1,4 @@
-"""The console as an application, mounted beside the API and behind its gate."""
+"""The console as an application, mounted beside the API and behind its authenticator."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -23,7 +23,7 @@ PATH = "/console"
 def mount_console(app: FastAPI) -> None:
     """`app` is what `api.app.create_app` made."""
     console = FastAPI(openapi_url=None, redirect_slashes=False)
-    console.state.gate, console.state.subjects = app.state.gate, Subjects()
+    console.state.authenticator, console.state.subjects = app.state.authenticator, Subjects()
     for page in (signin, jobs, job, outputs, inbox, recipes, editor):
         console.include_router(page.router)
     console.mount("/static", _Assets(directory=Path(__file__).with_name("static")))

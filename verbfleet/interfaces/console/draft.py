@@ -99,7 +99,7 @@ class Draft(Document):
         return changed.step_id
 
     def remove(self, step: Step, catalog: Catalog) -> None:
-        """Whatever read the step reads what the step read instead, where that is the one thing that fits."""
+        """Remove a step. Its readers are rewired to its own input, where exactly one fits."""
         contract, recipe = catalog.get(step.node_id), self.recipe
         feeds = [edge for edge in recipe.edges if edge.dst_step == step.step_id]
         types = {port.name: port.port_type for port in _inputs(step, catalog)}

@@ -168,7 +168,7 @@ class Json(Editor):
 
 
 def editor_for(schema: JsonObject, value: Any) -> Editor:
-    """The first that suits both. JSON suits everything, so no value is ever bent to fit its editor."""
+    """The first editor that fits schema and value. The JSON editor fits all, so no value is altered."""
     editors = (kind(schema) for kind in (Choice, Switch, Number, Line, LongText, List, Json))
     return next(editor for editor in editors if editor.fits() and (value is UNSET or editor.holds(value)))
 

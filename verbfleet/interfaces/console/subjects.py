@@ -18,7 +18,7 @@ MAX_REMEMBERED = 10_000
 
 
 class Subjects:
-    """Remembers them, since a request never changes, may be large, and is on a list that refreshes."""
+    """Caches job titles: a request never changes, may be large, and its list refreshes often."""
 
     def __init__(self) -> None:
         self._known: dict[str, str] = {}

@@ -16,7 +16,7 @@ from starlette.datastructures import FormData
 
 from verbfleet.errors import Forbidden, Refusal, TooLarge, VerbfleetError
 from verbfleet.interfaces.api.access import CallerService, Unauthenticated
-from verbfleet.interfaces.api.dependencies import gate_of
+from verbfleet.interfaces.api.dependencies import authenticator_of
 from verbfleet.interfaces.console.rendering import templates
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job
@@ -37,8 +37,8 @@ HEADERS = {
 class Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.gate = gate_of(request)
-        self.fleet = self.gate.fleet
+        self.authenticator = authenticator_of(request)
+        self.fleet = self.authenticator.fleet
         self.token = request.cookies.get(TOKEN_COOKIE)
         self._secret = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe(32)
         self._service: CallerService | None = None
@@ -46,8 +46,8 @@ class Visit:
 
     def sign_in(self) -> None:
         """On every request, so that a revoked token stops working at once."""
-        token = self.token if self.gate.needs_tokens() else None
-        self._service = self.gate.service(self.gate.authenticate(token, self.request))
+        token = self.token if self.authenticator.needs_tokens() else None
+        self._service = self.authenticator.service(self.authenticator.authenticate(token, self.request))
 
     @property
     def service(self) -> CallerService:
@@ -57,7 +57,7 @@ class Visit:
 
     @property
     def form_key(self) -> str:
-        """Only a page of this console, shown to this browser and this token, can hold it."""
+        """The CSRF token, bound to this browser and its bearer token."""
         return hmac.new(self._secret.encode(), (self.token or "").encode(), hashlib.sha256).hexdigest()
 
     @cached_property
@@ -80,7 +80,7 @@ class Visit:
             "url": self.url,
             "form_key": self.form_key,
             "who": self._service and self._service.caller,
-            "has_token": self.gate.known_to_need_tokens,
+            "has_token": self.authenticator.known_to_need_tokens,
             "flower_url": self.fleet.settings.flower_url,
             "asking": self._count_asking(),
         }

@@ -92,7 +92,7 @@ def _setting(value: Any) -> str:
 
 
 def _failure(run: RunRecord) -> str:
-    """Only a step's own complaint is about the data. Any other cause is about the machinery."""
+    """Advice for a failed step. Only a node's own error points at the data; others point at the fleet."""
     error = run.job.error
     about_data = error is not None and error.code in ("step_failed", "gate_failed")
     cause = f": {_text(error.message.partition('): ')[2] or error.message)}" if error and about_data else ""

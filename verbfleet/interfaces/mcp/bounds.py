@@ -14,8 +14,8 @@ MIN_SHARE = 120
 """An object whose members would each get less than this loses its last members instead."""
 
 
-class Cutter:
-    """What is left is always a part of the original: no marker stands among the data."""
+class Truncator:
+    """Cuts a value to a size. What is left is a part of the original, with no marker among the data."""
 
     def __init__(self) -> None:
         self.notes: dict[str, str] = {}

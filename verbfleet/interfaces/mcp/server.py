@@ -12,7 +12,7 @@ from mcp.server import Server, ServerRequestContext
 from verbfleet.errors import NotFound, VerbfleetError
 from verbfleet.interfaces.mcp import catalog, files, jobs
 from verbfleet.interfaces.mcp.base import Access, Started, Tool
-from verbfleet.interfaces.mcp.bounds import MAX_BYTES, Cutter
+from verbfleet.interfaces.mcp.bounds import MAX_BYTES, Truncator
 from verbfleet.interfaces.mcp.verbs import tool_for
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
@@ -123,7 +123,7 @@ async def _call(
 
 
 def _result(found: JsonObject, failed: bool) -> types.CallToolResult:
-    cutter = Cutter()
+    cutter = Truncator()
     shown = cutter.fit(found, MAX_BYTES)
     if cutter.notes:
         shown = {**shown, "cut": cutter.notes}

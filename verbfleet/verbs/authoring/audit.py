@@ -13,10 +13,10 @@ from verbfleet.schemas.proposal import ChecksRerun, Finding, NodeProposal
 from verbfleet.verbs.authoring import purity
 from verbfleet.verbs.authoring.mutants import Mutant, mutants
 from verbfleet.verbs.authoring.node_checks import contract_faults, run_tests
-from verbfleet.verbs.authoring.node_tester import Call, NodeTester, Runaway, failure
+from verbfleet.verbs.authoring.node_tester import Call, LimitExceeded, NodeTester, failure
 
 OTHER_HASH_SEEDS = (1, 2, 3, 4)
-"""More than one, since two seeds put a set of two items in the same order half of the time."""
+"""Several hash seeds, since two seeds order a set of two items alike half of the time."""
 MUTANT_SECONDS = 1.0
 MUTANT_SLOWDOWN = 10
 SURVIVORS_SHOWN = 6
@@ -116,7 +116,7 @@ def _fate(
     for case in proposal.test_cases:
         try:
             call = tester.call(case, mutant.source, seconds)
-        except Runaway:
+        except LimitExceeded:
             return "crashed"
         if call.error:
             crashed = True

@@ -96,7 +96,7 @@ class Brief:
         return {"rules": self.rules, "example": self.example, "signatures": self.signatures}
 
     def messages(self, last_draft: object, diagnostics: list[JsonObject]) -> list[JsonObject]:
-        """What is the same for every job comes first, where an endpoint can cache it."""
+        """The chat prompt. The part that every job shares comes first, so an endpoint can cache it."""
         system = [*self.rules, "", "example:", _text(self.example), "", "signatures:", *self.signatures]
         turns = [("system", "\n".join(system)), ("user", f"{self.prompt}\n{_text(self.task)}")]
         if diagnostics:

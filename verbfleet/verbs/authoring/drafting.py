@@ -136,9 +136,9 @@ def diagnostics_of(fault: Refusal) -> list[JsonObject]:
     return fault.diagnostics[:MAX_DIAGNOSTICS] or [{"code": fault.code, "message": fault.message}]
 
 
-def read_brief(slot: Any, what: str, context: Context) -> str:
+def read_brief(value: Any, what: str, context: Context) -> str:
     """A goal or a need, as text."""
-    document = context.storage.resolve(slot, what)
+    document = context.storage.resolve(value, what)
     if isinstance(document, dict) and document.keys() == {what}:
         document = document[what]
     text = document.strip() if isinstance(document, str) else compact(document).decode()

@@ -33,7 +33,7 @@ def describe(
         described[name] = {"port_types": [kind for kind, shape in shapes.items() if shape is not None]}
         table = _shape(child, data, "csv", "records", limits) if encoding == "string" else shapes["records"]
         columns = (table or {}).get("columns", {})
-        # Read as CSV, any text has a first line. Whether that is a header must be told from other signs.
+        # Any text parses as CSV, so further signs must show that its first line is a header.
         said_to_be_table = encoding in TABLE_FORMATS or "csv" in name
         looks_like_header = len(columns) > 1 and all(map(_is_a_name, columns))
         signs = all if inputs.contains_personal_data else any

@@ -56,7 +56,7 @@ def mutants(source: str) -> list[Mutant]:
 
 
 def _places(parent: ast.AST) -> Iterator[tuple[ast.AST, str, ast.expr | ast.stmt]]:
-    """Not in annotations or error messages, which no test can see."""
+    """Nodes to mutate. Annotations and error messages are left out: no test can see them."""
     for field, held in ast.iter_fields(parent):
         for node in held if isinstance(held, list) else [held]:
             unseen = field in ("annotation", "returns", "pattern") or isinstance(node, ast.Raise | ast.Assert)

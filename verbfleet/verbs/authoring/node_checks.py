@@ -71,7 +71,7 @@ def _case_faults(node: Contract, case: NodeTest) -> Iterator[str]:
 
 
 def run_tests(draft: NodeDraft, sandbox: Sandbox, pulse: Pulse) -> Results:
-    """Only for a draft with no contract faults. Raises Runaway if a test passes one of its limits."""
+    """Only for a draft with no contract faults. Raises LimitExceeded if a test passes one of its limits."""
     node = draft.contract()
     with NodeTester(node, sandbox, pulse) as tester:
         calls = [tester.call(case) for case in draft.test_cases]

@@ -21,7 +21,7 @@ TEST_SECONDS = 5.0
 TEST_OUTPUT_BYTES = 8 << 20
 
 
-class Runaway(Refusal):
+class LimitExceeded(Refusal):
     """The function took too long, or needed too much."""
 
 
@@ -34,7 +34,7 @@ class Call:
 
 
 class NodeTester(ExitStack):
-    """One sandbox serves call after call, until one of them spoils it."""
+    """Calls a proposed node in one sandbox, which is replaced when a call crashes it or passes a limit."""
 
     def __init__(self, node: Contract, sandbox: Sandbox, pulse: Pulse, hash_seed: int = 0) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class NodeTester(ExitStack):
             return Call(error=crash.message)
         except Refusal as refusal:
             self._job_pulse()  # The job's own time may be what ran out.
-            raise Runaway(f"test {case.name!r}: {refusal.message}", code=refusal.code) from None
+            raise LimitExceeded(f"test {case.name!r}: {refusal.message}", code=refusal.code) from None
         finally:
             self._started = math.inf
 

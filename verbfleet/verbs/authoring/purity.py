@@ -121,7 +121,7 @@ def _is_off_limits(attribute: str) -> bool:
 
 
 def _global_names(scope: symtable.SymbolTable) -> Iterator[str]:
-    """So that a local variable may be called `id` or `input`."""
+    """The names that the source binds itself: a local variable may be called `id` or `input`."""
     yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
     for child in scope.get_children():
         yield from _global_names(child)

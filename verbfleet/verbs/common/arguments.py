@@ -1,4 +1,4 @@
-"""Reads the `recipe` and `inputs` slots that several verbs have."""
+"""Reads the `recipe` and `inputs` fields that several verbs have."""
 
 import json
 from collections.abc import Mapping
@@ -62,11 +62,11 @@ class GivenRecipe:
         return None
 
 
-def read_recipe(slot: str | JsonObject, storage: JobStorage, what: str = "recipe") -> GivenRecipe:
+def read_recipe(value: str | JsonObject, storage: JobStorage, what: str = "recipe") -> GivenRecipe:
     """A recipe may come bare, or under `recipe` in a candidate or beside its `sample_inputs`."""
-    if isinstance(slot, str) and not is_pin(slot):
-        return _bundled(slot, what)
-    return _parse(compact(storage.resolve(slot, what)))
+    if isinstance(value, str) and not is_pin(value):
+        return _bundled(value, what)
+    return _parse(compact(storage.resolve(value, what)))
 
 
 @lru_cache(maxsize=8)
@@ -92,11 +92,11 @@ def _parse(text: bytes) -> GivenRecipe:
 
 
 def read_inputs(
-    slot: str | JsonObject | None, given: GivenRecipe, storage: JobStorage
+    value: str | JsonObject | None, given: GivenRecipe, storage: JobStorage
 ) -> tuple[RunInputs, list[JobWarning]]:
     """The inputs, and a warning if they are samples that the caller may not have meant."""
-    if slot is not None:
-        return RunInputs.read(storage.resolve(slot, "inputs")), []
+    if value is not None:
+        return RunInputs.read(storage.resolve(value, "inputs")), []
     samples, warnings = given.sample_inputs, []
     if samples is None and given.namesake:
         samples = given.namesake.sample_inputs

@@ -38,7 +38,7 @@ class Axis:
 
 class Grid:
     def __init__(self, plan: Plan, candidates: Mapping[str, Sequence[Any]]) -> None:
-        """A wrong name is refused. A wrong value only spoils the variants that have it."""
+        """Refuses an unknown `step.param`. An invalid value fails only the variants that have it."""
         self._recipe = plan.recipe
         self._axes = [_axis(plan, name, candidates[name]) for name in sorted(candidates)]
         self.size = math.prod(len(axis.values) for axis in self._axes)
@@ -78,7 +78,7 @@ class Grid:
 
 
 def _in_turn(streams: Iterable[Iterator[Point]]) -> Iterator[Point]:
-    """One from each in turn, so that a parameter with many candidates cannot fill a round by itself."""
+    """Round-robin, so that a parameter with many candidates cannot fill a round by itself."""
     while True:
         live = []
         for stream in streams:

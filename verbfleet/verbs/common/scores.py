@@ -9,7 +9,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.job import Job
 
 SIGNIFICANT_DIGITS = 12
-"""A score is rounded to these, so that sums which differ only by rounding error are ties."""
+"""Scores are rounded to this many digits, so that sums which differ by float error are ties."""
 
 Metrics = dict[str, int | float]
 

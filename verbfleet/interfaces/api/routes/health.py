@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from verbfleet.interfaces.api.access import Caller
-from verbfleet.interfaces.api.dependencies import Service, gate_of
+from verbfleet.interfaces.api.dependencies import Service, authenticator_of
 from verbfleet.jobs.identity import FLEET_ID_NAME
 from verbfleet.schemas.job import Report
 
@@ -32,7 +32,7 @@ async def is_alive() -> Health:
 @router.get("/readyz")
 def is_ready(request: Request) -> Health:
     """Jobs can be accepted, which takes the database and the blob root but not the broker. Needs no token."""
-    fleet = gate_of(request).fleet
+    fleet = authenticator_of(request).fleet
     fleet.identity.require_blobs()
     fleet.dispatcher.before_accepting()
     fleet.store.metadata.get(FLEET_ID_NAME)

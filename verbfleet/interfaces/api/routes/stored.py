@@ -5,7 +5,7 @@ from starlette.concurrency import run_in_threadpool
 
 from verbfleet.errors import NotFound
 from verbfleet.interfaces.api.bodies import spooled
-from verbfleet.interfaces.api.dependencies import Service, gate_of, json_of
+from verbfleet.interfaces.api.dependencies import Service, authenticator_of, json_of
 from verbfleet.interfaces.api.openapi import BYTES, content, takes
 from verbfleet.interfaces.api.replies import download
 from verbfleet.schemas.base import Pin
@@ -22,7 +22,7 @@ class Stored(Report):
 
 @router.post("/nouns", status_code=201, openapi_extra=takes({}))
 async def put_noun(request: Request, response: Response, service: Service) -> Stored:
-    """Store a JSON document, such as a recipe. Its pin can then stand for it in any slot."""
+    """Store a JSON document, such as a recipe. Its pin can then stand for it in any request field."""
     pin = await run_in_threadpool(service.put_noun, await json_of(request))
     response.headers["Location"] = f"/v1/nouns/{pin}"
     return Stored(pin=pin)
@@ -37,7 +37,7 @@ def get_noun(pin: str, service: Service) -> Response:
 @router.post("/blobs", status_code=201, openapi_extra=takes(BYTES, OCTETS))
 async def upload_blob(request: Request, response: Response, service: Service) -> Stored:
     """Store the body as a file. Among a run's inputs, `{"$blob": pin}` then stands for it."""
-    async with spooled(request, gate_of(request).fleet.settings.max_input_bytes) as file:
+    async with spooled(request, authenticator_of(request).fleet.settings.max_input_bytes) as file:
         pin = await run_in_threadpool(service.upload, file)
     response.headers["Location"] = f"/v1/blobs/{pin}"
     return Stored(pin=pin)

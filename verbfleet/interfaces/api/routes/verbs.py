@@ -61,7 +61,7 @@ def _submitter(verb: str) -> Callable[..., Awaitable[Response]]:
     ) -> Response:
         body = await json_of(request)
         if not isinstance(body, dict):
-            raise Refusal("the body must be one JSON object: the verb's slots and parameters")
+            raise Refusal("the body must be one JSON object: the verb's request fields")
         job = await run_in_threadpool(service.submit, verb, body if key is None else _with_key(body, key))
         return await accepted(request, service, job, query.wait)
 

@@ -47,17 +47,19 @@ def batch(
     as_json: Json = False,
 ) -> None:
     """Run a recipe on each of many files. Exits 1 if any case fails."""
-    from verbfleet.interfaces.cli.cases import cases_slot, save_batch
-    from verbfleet.interfaces.cli.requests import inputs_slot, recipe_slot
+    from verbfleet.interfaces.cli.cases import cases_field, save_batch
+    from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
     from verbfleet.schemas.inputs import RunInputs
 
     with Session() as session:
-        slot = recipe_slot(session, recipe, overrides)
-        shared = RunInputs.read(inputs_slot(session, slot, files, inputs) or {})
+        recipe_value = recipe_field(session, recipe, overrides)
+        shared = RunInputs.read(inputs_field(session, recipe_value, files, inputs) or {})
         shared.contains_personal_data |= personal_data
-        cases = cases_slot(session, slot, paths, port, shared)
-        job = session.perform("run-batch", {"recipe": slot, "cases": cases, "use_cache": not no_cache}, queue)
+        cases = cases_field(session, recipe_value, paths, port, shared)
+        job = session.perform(
+            "run-batch", {"recipe": recipe_value, "cases": cases, "use_cache": not no_cache}, queue
+        )
         if out and job.result:
             save_batch(session, job.result, out, records_format)
     try:
@@ -98,19 +100,19 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Try values for a recipe's parameters, and rank them by its metrics."""
-    from verbfleet.interfaces.cli.candidates import candidates_slot, save_recipe, weights_slot
-    from verbfleet.interfaces.cli.requests import inputs_slot, plan_of, recipe_slot
+    from verbfleet.interfaces.cli.candidates import candidates_field, save_recipe, weights_slot
+    from verbfleet.interfaces.cli.requests import inputs_field, plan_of, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
     weights = weights_slot(maximize or (), minimize or ())
     bounds = {"round_size": round_size, "max_rounds": max_rounds, "patience": patience, "target": target}
     with Session() as session:
-        slot = recipe_slot(session, recipe, overrides)
+        recipe_value = recipe_field(session, recipe, overrides)
         request = {
-            "baseline": slot,
-            "candidates": candidates_slot(plan_of(session, slot), tries),
+            "baseline": recipe_value,
+            "candidates": candidates_field(plan_of(session, recipe_value), tries),
             "weights": weights,
-            "inputs": inputs_slot(session, slot, files, inputs, personal_data=personal_data),
+            "inputs": inputs_field(session, recipe_value, files, inputs, personal_data=personal_data),
             **{name: bound for name, bound in bounds.items() if bound is not None},
         }
         job = session.perform("tune-recipe", request, queue)

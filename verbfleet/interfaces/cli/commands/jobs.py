@@ -31,7 +31,7 @@ def submit(
     with Session(actor=actor) as session:
         document = session.read(request)
         if not isinstance(document, dict):
-            raise Refusal(f"{request} must hold one object: the verb's slots and parameters")
+            raise Refusal(f"{request} must hold one object: the verb's request fields")
         job = session.submit(verb, document)
         if wait or session.runs_jobs_itself:
             job = session.follow(job)

@@ -39,14 +39,14 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a recipe, and show its steps and report."""
-    from verbfleet.interfaces.cli.requests import inputs_slot, recipe_slot
+    from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:
-        slot = recipe_slot(session, recipe, overrides)
-        given = inputs_slot(session, slot, files, inputs, personal_data=personal_data)
+        recipe_value = recipe_field(session, recipe, overrides)
+        given = inputs_field(session, recipe_value, files, inputs, personal_data=personal_data)
         job = session.perform(
-            "run-recipe", {"recipe": slot, "inputs": given, "use_cache": not no_cache}, queue
+            "run-recipe", {"recipe": recipe_value, "inputs": given, "use_cache": not no_cache}, queue
         )
         session.save(job, out, records_format)
     finish(job, as_json)
@@ -61,13 +61,15 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Try a recipe on the head of each file, to catch a wrong column early."""
-    from verbfleet.interfaces.cli.requests import inputs_slot, recipe_slot
+    from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:
-        slot = recipe_slot(session, recipe, overrides)
-        given = inputs_slot(session, slot, files, inputs, head_only=True)
-        job = session.perform("compile-recipe", {"recipe": slot, "inputs": given or {}, "emit_python": False})
+        recipe_value = recipe_field(session, recipe, overrides)
+        given = inputs_field(session, recipe_value, files, inputs, head_only=True)
+        job = session.perform(
+            "compile-recipe", {"recipe": recipe_value, "inputs": given or {}, "emit_python": False}
+        )
     finish(job, as_json)
 
 
@@ -82,11 +84,11 @@ def compile_(
     as_json: Json = False,
 ) -> None:
     """Check a recipe without running it."""
-    from verbfleet.interfaces.cli.requests import recipe_slot
+    from verbfleet.interfaces.cli.requests import recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:
-        job = session.perform("compile-recipe", {"recipe": recipe_slot(session, recipe, overrides)})
+        job = session.perform("compile-recipe", {"recipe": recipe_field(session, recipe, overrides)})
         if emit and job.succeeded and job.result:
             try:
                 emit.write_bytes(b"".join(session.transport.blob(job.result["emitted_python_ref"])))
@@ -111,16 +113,16 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Run two recipes, and show what changed and why. --set applies to the variant."""
-    from verbfleet.interfaces.cli.requests import inputs_slot, recipe_slot
+    from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
     if not (variant or overrides):
         raise Refusal("give a VARIANT, or make one with --set", code="usage")
     with Session() as session:
         request = {
-            "baseline": recipe_slot(session, baseline),
-            "variant": recipe_slot(session, variant or baseline, overrides),
+            "baseline": recipe_field(session, baseline),
+            "variant": recipe_field(session, variant or baseline, overrides),
         }
-        request["inputs"] = inputs_slot(session, request["baseline"], files, inputs)
+        request["inputs"] = inputs_field(session, request["baseline"], files, inputs)
         job = session.perform("compare-runs", request, queue)
     finish(job, as_json)

@@ -49,7 +49,7 @@ def _named_service(visit: Visit, form: FormData) -> CallerService:
     if not (name := text_of(form, "name").strip()):
         raise Forbidden("give your name: the fleet records who answered")
     Meta.parse({"actor": name}, "the name")
-    return visit.gate.service(visit.service.caller.model_copy(update={"name": name}))
+    return visit.authenticator.service(visit.service.caller.model_copy(update={"name": name}))
 
 
 @router.post("/jobs/{job_id}/adopt")

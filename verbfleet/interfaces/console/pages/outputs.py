@@ -40,7 +40,7 @@ def output_page(visit: SignedIn, job_id: str, name: str, page: int = 1) -> Respo
 
 @router.post("/outputs/{name}")
 def inner_output(visit: SignedIn, _: Posted, job_id: str, name: str) -> Response:
-    """Only terminal outputs are kept with a run. Any other is the end of a shorter run, on cached steps."""
+    """Show an inner output. Only terminal ones are kept, so this runs the recipe up to that step."""
     run, step_id = RunRecord(visit.service.job(job_id), visit.service), name.partition(".")[0]
     if step_id not in run.steps or run.job.result is None:
         raise NotFound(f"job {job_id} has no output {clip(name, 160)!r}")

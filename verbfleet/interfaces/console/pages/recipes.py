@@ -37,8 +37,8 @@ def start(visit: SignedIn, form: Posted) -> Response:
         if not isinstance(document, dict):
             raise Refusal(f"{upload.filename} must hold one object: a recipe")
         draft = _draft_of(visit, document, None)
-    elif slot := text_of(form, "recipe"):
-        draft = _draft_of(visit, slot, None)
+    elif recipe_value := text_of(form, "recipe"):
+        draft = _draft_of(visit, recipe_value, None)
     else:
         goal = "Say what this recipe is for."
         draft = Draft(recipe=Recipe(recipe_id="untitled", title="Untitled recipe", goal=goal, steps=[]))
@@ -50,29 +50,29 @@ def start_from_job(visit: SignedIn, _: Posted, job_id: str) -> Response:
     job = visit.service.job(job_id)
     request, result = visit.service.request(job.id) or {}, job.result or {}
     made = result.get("best_recipe_ref") or (job.result_pin if "recipe" in result else None)
-    slot = made or request.get("recipe") or request.get("variant") or request.get("baseline")
-    if not isinstance(slot, str | dict):
+    recipe_value = made or request.get("recipe") or request.get("variant") or request.get("baseline")
+    if not isinstance(recipe_value, str | dict):
         raise Conflict(f"job {job.id} has no recipe to edit")
     inputs = result.get("inputs_ref") or request.get("inputs") or request.get("example_inputs")
-    pin = visit.service.put_noun(_draft_of(visit, slot, inputs).to_json())
+    pin = visit.service.put_noun(_draft_of(visit, recipe_value, inputs).to_json())
     at_fault = (
         next((d["step_id"] for d in job.error.diagnostics if "step_id" in d), None) if job.error else None
     )
     return visit.go("editor", pin, step=at_fault, job=job.error and job.id)
 
 
-def _draft_of(visit: Visit, recipe_slot: str | JsonObject, inputs_slot: Any) -> Draft:
+def _draft_of(visit: Visit, recipe_field: str | JsonObject, inputs_field: Any) -> Draft:
     """Both are read as a verb would read them."""
     service = visit.service
     storage = JobStorage(service.scope, visit.fleet.store.nouns, visit.fleet.blobs)
-    given = read_recipe(recipe_slot, storage)
-    inputs, _ = read_inputs(inputs_slot, given, storage)
+    given = read_recipe(recipe_field, storage)
+    inputs, _ = read_inputs(inputs_field, given, storage)
     draft = Draft(
         recipe=given.recipe,
         personal_data=inputs.contains_personal_data,
         original=service.put_noun(given.recipe.to_json()),
     )
-    label = "the sample" if inputs_slot is None else "as in the job"
+    label = "the sample" if inputs_field is None else "as in the job"
     for name, port in draft.entries(visit.catalog).items():
         for key in {name, port.name} & inputs.inputs.keys():
             draft.inputs[name] = Given(value=_compact_input(visit, inputs.inputs[key]), label=label)

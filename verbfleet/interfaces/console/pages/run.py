@@ -13,9 +13,9 @@ from verbfleet.interfaces.exports.wording import counted
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job, StepReport
 
-GLIMPSE_ROWS = 5
-MAX_GLIMPSED_PARTS = 3
-"""A glimpse of a large output reads one of its parts. The rest are a click away."""
+PREVIEW_ROWS = 5
+MAX_PREVIEWED_PARTS = 3
+"""A preview of a large output reads one of its parts. The rest are a click away."""
 FIRST_SHOWN = ("artifact", "table", "records", "json", "text", "metrics", "series")
 BADGES = {"run": "run", "reused": "reused", "failed": "failed", "not_run": "not run"}
 
@@ -33,7 +33,7 @@ def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
         "graph": Graph(cards, run.recipe.edges, step.id if step else None),
         "step": step,
         "panel": step and _panel(step),
-        "glimpses": _glimpses(visit, run, step),
+        "output_previews": _previews(visit, run, step),
         "signed": visit.service.receipt(job.id) if job.receipt else None,
     }
 
@@ -55,17 +55,17 @@ def _panel(step: RunStep) -> Panel:
     return Panel(schema | {"readOnly": True}, step.step.to_json() | {"in": wiring})
 
 
-def _glimpses(visit: Visit, run: RunRecord, step: RunStep | None) -> dict[str, Preview | None]:
+def _previews(visit: Visit, run: RunRecord, step: RunStep | None) -> dict[str, Preview | None]:
     """Of the terminal outputs: documents first, and of each type the last step's first."""
     order = list(run.steps)[::-1]
     names = sorted(
         (name for name in run.ports if step is None or name.startswith(f"{step.id}.")),
         key=lambda name: (FIRST_SHOWN.index(run.ports[name].port_type), order.index(name.partition(".")[0])),
     )
-    passed_over = [name for name in names if run.ports[name].parts][MAX_GLIMPSED_PARTS:]
+    passed_over = [name for name in names if run.ports[name].parts][MAX_PREVIEWED_PARTS:]
     passed_over += [name for name in names if run.ports[name].port_type == "series"]
     return {
-        name: preview(visit.service, run.outputs, name, 1, GLIMPSE_ROWS)
+        name: preview(visit.service, run.outputs, name, 1, PREVIEW_ROWS)
         if run.outputs and name not in passed_over
         else None
         for name in names

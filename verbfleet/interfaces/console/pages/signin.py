@@ -27,7 +27,8 @@ def ask_to_sign_in(visit: Visit) -> Response:
 @router.get("/sign-in")
 def sign_in_page(request: Request, then: str = "") -> Response:
     visit = Visit(request)
-    return visit.page("signin.html", then=then, fault=None) if visit.gate.needs_tokens() else visit.go()
+    needed = visit.authenticator.needs_tokens()
+    return visit.page("signin.html", then=then, fault=None) if needed else visit.go()
 
 
 @router.post("/sign-in")
@@ -36,7 +37,7 @@ async def sign_in(request: Request) -> Response:
     async with visit.form(MAX_FORM_BYTES) as form:
         token, then = text_of(form, "token").strip(), text_of(form, "then")
     try:
-        await run_in_threadpool(visit.gate.authenticate, token, request)
+        await run_in_threadpool(visit.authenticator.authenticate, token, request)
     except Unauthenticated as refusal:
         return visit.page("signin.html", status=HTTPStatus.FORBIDDEN, then=then, fault=refusal.message)
     is_ours = re.fullmatch(re.escape(visit.url()) + r"[\w:%.?&=+/-]*", then, re.ASCII) and ".." not in then
