@@ -1,23 +1,54 @@
 """Rewrite the pins file from the code as it stands; with --check, fail if that would change it."""
 
 import json
+import re
 import sys
+import tomllib
+from pathlib import Path
 
 from verbfleet.data.nodes.declare import builtin_nodes
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.engine.compiler.catalog import PINS_FILE
+from verbfleet.engine.compiler.emit import READ_ANY_FILE
 from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
 from verbfleet.engine.compiler.plan import compile_recipe
+from verbfleet.engine.compiler.sources import Symbol, logic_digest
+from verbfleet.sandbox.confine import LIBRARIES
 from verbfleet.schemas.recipe import Recipe
+
+EXECUTOR = [
+    Symbol("verbfleet.data.executor", "serve"),
+    Symbol("verbfleet.data.steps", "note"),
+    Symbol("verbfleet.engine.run.outputs", "OutputCollector"),
+]
+"""What every cached step depends on, whatever its node."""
+NODE_REGISTRY = Symbol("verbfleet.data.nodes.declare", "builtin_nodes")
+
+
+def requirements() -> dict[str, str]:
+    """The project's requirement for each library that the sandbox may import."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    by_name = {re.split(r"[^\w-]", line)[0].replace("-", "_"): line for line in project["dependencies"]}
+    return {name: by_name[name] for name in LIBRARIES if name in by_name}
 
 
 def current_pins() -> str:
     code = InstalledCode.measure()
     contracts = {node_id: node.contract for node_id, node in builtin_nodes().items()}
+    functions = {
+        i: Symbol(node.function.__module__, node.function.__name__) for i, node in builtin_nodes().items()
+    }
     pins = {
         "tool_code": code.tool_code,
         "modules": {folder: code.folder(folder).sha256 for folder in PINNED_FOLDERS},
         "files": code.files,
+        "logic": {
+            "executor": logic_digest(EXECUTOR, without=[READ_ANY_FILE, NODE_REGISTRY]),
+            "readers": logic_digest([READ_ANY_FILE]),
+            "nodes": {node_id: logic_digest([function]) for node_id, function in functions.items()},
+        },
+        "node_modules": {node_id: function.module for node_id, function in functions.items()},
+        "requirements": requirements(),
         "plans": {
             recipe_id: compile_recipe(Recipe.read(bundle["recipe"]), contracts).sha256
             for recipe_id, bundle in bundled_recipes().items()

@@ -162,7 +162,7 @@ def test_without_the_layers_every_probe_reaches_its_canary():
         from verbfleet.sandbox import process
         from verbfleet.sandbox import selftest
         from verbfleet.sandbox import supervisor
-        sandbox = supervisor.Sandbox(child.Limits(1 << 30, 1 << 30, allow_unconfined_code=True))
+        sandbox = supervisor.Sandbox(process.Limits(1 << 30, 1 << 30, allow_unconfined_code=True))
         with sandbox.fresh_child(lambda: None, "sandbox.function_server") as found:
             print(json.dumps(selftest.try_canaries(found)))
     """

@@ -16,6 +16,7 @@ class Installation:
         if copy:
             for name in ("verbfleet", "scripts"):
                 shutil.copytree(ROOT / name, self.root / name)
+            shutil.copy(ROOT / "pyproject.toml", self.root)
 
     def edit(self, relative, old, new):
         path = self.root / "verbfleet" / relative

@@ -28,8 +28,8 @@ if __name__ == "__main__":
     folder, ask = Path(sys.argv.pop(1)), SandboxProcess.ask
 
     def counting(child, request, *rest):
-        if request.header.get("op") in ("run", "prove"):
-            with (folder / request.header["op"]).open("a") as tally:
+        for op in filter(request.header.get, ("run", "prove")):
+            with (folder / op).open("a") as tally:
                 tally.write(request.header["step_id"] + "\n")
         return ask(child, request, *rest)
 

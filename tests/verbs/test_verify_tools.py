@@ -50,6 +50,22 @@ def test_changing_a_helper_of_the_runtime_loses_the_hits(copy):
     assert (job["outcome"], job["receipt"]["memo_hits"]) == ("run_complete", [])
 
 
+def test_an_edit_loses_only_the_hits_that_depend_on_it(copy):
+    def executed_after(*edits):
+        for edit in edits:
+            copy.edit(*edit)
+        copy.repin()
+        return copy.job("run", AB)["receipt"]["executed_steps"]
+
+    steps = copy.job("run", AB)["receipt"]["executed_steps"]
+    comment = ("engine/compiler/mermaid.py", "\ndef ", "\n# A comment.\ndef ")
+    node = ("data/nodes/format.py", "for block in blocks if block)", "for block in blocks if len(block))")
+    assert executed_after(comment, node) == ["decision_report"]
+    helper = ("data/markup.py", '{"<": "&lt;", ">": "&gt;",', '{">": "&gt;", "<": "&lt;",')
+    assert executed_after(helper) == ["decision_report"]
+    assert executed_after(("schemas/canonical.py", "MAX_DEPTH = 64", "MAX_DEPTH = 65")) == steps
+
+
 def test_a_node_made_nondeterministic_fails_the_proof(copy):
     source = (copy.root / "verbfleet/data/nodes/format.py").read_text()
     opening = re.search(r'def markdown_report\(.*?""".*?"""\n', source, re.DOTALL)[0]

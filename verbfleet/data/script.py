@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from verbfleet.data.formats.files import decode_file
 from verbfleet.data.ports import Outputs, from_json, to_json
 from verbfleet.data.records.values import json_text
 from verbfleet.data.steps import StepFailure, collecting_notes
 
-StepTable = Mapping[str, Callable[[Mapping[str, Any], Mapping[str, Outputs]], Outputs]]
+StepTable = Mapping[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Outputs]]
 EntryTable = Mapping[str, tuple[str, bool]]
 """The port type of each `step.port` entry, and whether it is required."""
 
@@ -34,16 +33,16 @@ def run_steps(
 ) -> dict[str, Outputs]:
     if absent := [name for name, (_, required) in entries.items() if required and name not in values]:
         raise StepFailure(f"no input was given for {', '.join(absent)}")
-    outputs: dict[str, Outputs] = {}
+    outputs: dict[str, Any] = {}
     for step_id, step in steps.items():
         try:
-            outputs[step_id] = step(values, outputs)
+            outputs |= {f"{step_id}.{port}": value for port, value in step(values, outputs).items()}
         except StepFailure as failure:
             raise StepFailure(f"step {step_id!r}: {failure}") from None
     results: dict[str, Outputs] = {}
     for name, port_type in terminals.items():
         step_id, _, port = name.partition(".")
-        results.setdefault(step_id, {})[port] = to_json(outputs[step_id][port], port_type)
+        results.setdefault(step_id, {})[port] = to_json(outputs[name], port_type)
     return results
 
 
@@ -53,7 +52,9 @@ def run_with_json(
     return run_steps(steps, entries, terminals, entries_from_json(entries, inputs))
 
 
-def run_as_script(steps: StepTable, entries: EntryTable, terminals: Mapping[str, str]) -> None:
+def run_as_script(
+    steps: StepTable, entries: EntryTable, terminals: Mapping[str, str], decode_file: Callable[..., Any]
+) -> None:
     parser = argparse.ArgumentParser(epilog=f"Ports: {', '.join(entries)}")
     parser.add_argument("-i", "--input", action="append", default=[], metavar="PORT=FILE")
     parser.add_argument("--inputs", type=Path, metavar="FILE.json", help="an object of values by port")

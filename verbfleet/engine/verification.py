@@ -9,7 +9,8 @@ from verbfleet.engine.compiler.catalog import builtin_catalog, pins
 from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
 from verbfleet.engine.compiler.plan import compile_recipe
-from verbfleet.engine.run.driver import Run, RunContext
+from verbfleet.engine.run.context import RunContext
+from verbfleet.engine.run.driver import Run
 from verbfleet.engine.versions import environment
 from verbfleet.errors import Crashed, Refusal
 from verbfleet.sandbox.selftest import sandbox_target

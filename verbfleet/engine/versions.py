@@ -10,14 +10,15 @@ from verbfleet.schemas.canonical import digest
 
 
 @cache
+def platform_versions() -> Mapping[str, str]:
+    libraries = {library: metadata.version(library) for library in ("polars", "tzdata", "fastexcel")}
+    return {"python": platform.python_version(), **libraries, "architecture": platform.machine()}
+
+
+@cache
 def engine() -> Mapping[str, str]:
-    """The code is measured, not read from the pins, and covers every helper that a node could call."""
-    return {
-        "code": InstalledCode.measure().sha256,
-        "python": platform.python_version(),
-        **{library: metadata.version(library) for library in ("polars", "tzdata", "fastexcel")},
-        "architecture": platform.machine(),
-    }
+    """As a receipt names it. The code is measured, not read from the pins."""
+    return {"code": InstalledCode.measure().sha256, **platform_versions()}
 
 
 @cache

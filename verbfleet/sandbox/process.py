@@ -48,8 +48,9 @@ class Limits:
 class NodeFailure(Refusal):
     """The child could not do what was asked. The caller knows which step or input that concerns."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: str, message: str, subject: str = "") -> None:
         super().__init__(message, code="gate_failed" if kind == "gate" else "step_failed")
+        self.subject = subject
 
 
 def safe_text(said: object, limit: int) -> str:
@@ -124,7 +125,9 @@ class SandboxProcess:
         if failure == "memory":
             raise self._out_of_memory()
         if failure:
-            raise NodeFailure(failure, safe_text(reply.header.get("message"), 4000))
+            raise NodeFailure(
+                failure, safe_text(reply.header.get("message"), 4000), str(reply.header.get("subject"))
+            )
         return reply
 
     def close(self) -> None:

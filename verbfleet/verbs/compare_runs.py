@@ -48,10 +48,10 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
     if not changed:
         return conclude(VERB, None, {}, no_change=True, warnings=warnings)
     signer = Signer(context)
-    shared = [step_id for step_id, key in variant.keys.items() if key in baseline.keys.values()]
     for side, run in runs.items():
         with _naming(side):
             outputs[side] = run.execute()
+    shared = [step_id for step_id, key in variant.keys.items() if key in baseline.keys.values()]
 
     differences = Differences(baseline, variant, changed)
     before, after = (StoredOutputs.model_validate(outputs[side]) for side in SIDES)

@@ -32,7 +32,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
 
     expected = given.expected_plan(plan)
     entries, terminals = [port.label for port in plan.entries], [port.label for port in plan.terminals]
-    module = emit_module(plan).source.encode() if request.emit_python else None
+    module = emit_module(plan).encode() if request.emit_python else None
     report |= {
         "valid": True,
         "model_calls": context.model.requests,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from verbfleet.engine.compiler.catalog import Catalog
-from verbfleet.engine.run.driver import RunContext
+from verbfleet.engine.run.context import RunContext
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Job, Progress
 from verbfleet.workflow.model import Model

@@ -9,7 +9,7 @@ from functools import cached_property
 from verbfleet.engine.cache.base import Cache
 from verbfleet.engine.compiler.catalog import Catalog, builtin_catalog, pins
 from verbfleet.engine.compiler.installed import InstalledCode
-from verbfleet.engine.run.driver import RunContext
+from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.verification import Verification, verify_installation
 from verbfleet.engine.versions import engine_digest
 from verbfleet.errors import Misconfigured

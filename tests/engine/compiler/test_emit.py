@@ -1,17 +1,19 @@
 import ast
 import json
+import re
 import subprocess
 import sys
-from collections import defaultdict
+import tomllib
 
 import pytest
 
-from tests.support.recipes import AB, DIGEST, TRIAGE, bundled, samples
+from tests.support.recipes import AB, DIGEST, TRIAGE, bundled, recipe, samples, step
 from verbfleet.engine.compiler.bundled import bundled_recipes
-from verbfleet.engine.compiler.catalog import builtin_catalog
-from verbfleet.engine.compiler.emit import emit_module
+from verbfleet.engine.compiler.catalog import builtin_catalog, pins
+from verbfleet.engine.compiler.emit import ADOPTED_NODE, READ_ANY_FILE, RUNNERS, emit_module
+from verbfleet.engine.compiler.flatten import flatten
 from verbfleet.engine.compiler.plan import compile_recipe
-from verbfleet.engine.compiler.sources import definitions, gather
+from verbfleet.engine.compiler.sources import Symbol
 from verbfleet.schemas.canonical import sha256
 from verbfleet.schemas.recipe import Recipe
 
@@ -21,7 +23,7 @@ AS_SCRIPT = WITHOUT_VERBFLEET + "runpy.run_path(sys.argv[0], run_name='__main__'
 
 
 def source_of(document):
-    return emit_module(compile_recipe(Recipe.read(document), builtin_catalog())).source
+    return emit_module(compile_recipe(Recipe.read(document), builtin_catalog()))
 
 
 def run_script(folder, document, *arguments):
@@ -48,7 +50,8 @@ def test_the_script_reads_files_and_names_a_failing_step(tmp_path):
 
 def test_it_holds_only_the_nodes_that_it_uses_and_declares_polars():
     source = source_of(bundled(DIGEST))
-    assert source.startswith('# /// script\n# requires-python = ">=3.11"\n# dependencies = ["polars')
+    assert source.startswith('# /// script\n# requires-python = ">=3.11"\n# dependencies = [')
+    assert '"polars>=' in source.splitlines()[2]
     assert f"def {builtin_catalog()['text.regex_extract'].function_name}(" in source
     assert f"def {builtin_catalog()['feature.rolling_zscore'].function_name}(" not in source
 
@@ -60,20 +63,18 @@ def test_a_recipes_text_stays_data():
     assert sum(isinstance(node, ast.Constant) and node.value == hostile for node in ast.walk(tree)) == 2
 
 
-def test_a_top_level_name_means_one_thing_across_the_runtime_and_nodes():
-    meanings = defaultdict(set)
-    for definition in definitions():
-        for name in definition.names:
-            meanings[name].add(definition.source if definition.is_import else definition.module)
-    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}
-    assert not {"run", "STEPS", "ENTRIES", "TERMINALS", "ADOPTED", "entries", "outputs"} & set(meanings)
-
-
 def test_a_module_of_every_node_uses_no_name_that_it_lacks():
-    roots = {contract.function_name for contract in builtin_catalog().values()} | {
-        "adopted_node",
-        "run_as_script",
-    }
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821,F811", "-"]
-    done = subprocess.run(command, input=gather(frozenset(roots)), capture_output=True, text=True)
+    nodes = {Symbol(pins()["node_modules"][i], c.function_name) for i, c in builtin_catalog().items()}
+    source = flatten(frozenset({*nodes, ADOPTED_NODE, READ_ANY_FILE, *RUNNERS})).source
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F401,F821,F811", "-"]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+    assert not re.search(r"^\s*(from|import) verbfleet", source, re.MULTILINE)
+
+
+def test_the_header_names_every_library_that_the_module_imports():
+    source = source_of(recipe(step("tidy", "clean.dedupe_by_key", key_field="id")))
+    declared = tomllib.loads(re.search(r"# (dependencies = .*)", source)[1])["dependencies"]
+    imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE)) - sys.stdlib_module_names
+    names = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in declared}
+    assert {"polars", "fastexcel"} <= imported <= names

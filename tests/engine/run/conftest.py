@@ -1,4 +1,4 @@
-"""Runs plans with the sandbox's real session in this process, where every call of a node can be counted."""
+"""Runs plans with the sandbox's real executor in this process, where every call of a node can be counted."""
 
 import json
 import sys
@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from verbfleet.data.executor import Session
+from verbfleet.data.executor import Executor
 from verbfleet.engine.cache.steps import PrivateCache
 from verbfleet.engine.compiler.catalog import builtin_catalog
 from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.engine.compiler.plan import compile_recipe
-from verbfleet.engine.run.driver import Run, RunContext
+from verbfleet.engine.run.context import RunContext
+from verbfleet.engine.run.driver import Run
 from verbfleet.sandbox.process import NodeFailure
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.recipe import Recipe
@@ -49,7 +50,7 @@ class Lab:
 
     @contextmanager
     def child(self, pulse, foreign_code=False):
-        self._session = Session(lambda frame: self._on_part(frame))
+        self._executor = Executor(lambda frame: self._on_part(frame))
         yield self
 
     def ask(self, request, on_part=None):
@@ -57,13 +58,13 @@ class Lab:
         self.requests.append(request.header["op"])
         if request.header["op"] == "render":
             self.rendered += request.header["port_types"]
-        sys.setprofile(self._count if request.header["op"] in ("run", "prove") else None)
+        sys.setprofile(self._count if request.header["op"] == "step" else None)
         try:
-            reply = self._session.answer(Frame(json.loads(json.dumps(request.header)), request.payloads))
+            reply = self._executor.answer(Frame(json.loads(json.dumps(request.header)), request.payloads))
         finally:
             sys.setprofile(None)
         if "failure" in reply.header:
-            raise NodeFailure(reply.header["failure"], reply.header["message"])
+            raise NodeFailure(reply.header["failure"], reply.header["message"], reply.header["subject"])
         return Frame(json.loads(json.dumps(reply.header)), reply.payloads)
 
     def _count(self, frame, event, _):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support.recipes import AB, TRIAGE, ab_variant, bundled, recipe, samples, step
+from verbfleet.engine.cache.steps import StepCache
 from verbfleet.errors import Refusal
 from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.contract import Contract, Port, code_digest
@@ -32,6 +33,34 @@ def test_a_variant_calls_no_node_of_its_reused_steps_even_for_the_proof(lab):
     second = lab.run(ab_variant(), samples(AB))
     assert lab.calls == dict.fromkeys(CHANGED_NODES, 2)
     assert (second.proof, len(second.reused), second.outputs["sha256"]) == ("incremental", 7, VARIANT_SHA256)
+
+
+def test_a_cold_run_makes_one_call_a_step(lab):
+    run = lab.run(bundled(TRIAGE), samples(TRIAGE))
+    assert [op for op in lab.requests if op != "render"] == ["inputs", *["step"] * len(run.executed)]
+
+
+def test_work_stops_where_a_changed_step_gives_the_same_output(lab):
+    def document(threshold):
+        gate = step("gate", "filter.threshold_gate", field="n", threshold=threshold)
+        return recipe(gate, step("tidy", "clean.dedupe_by_key", {"rows": "gate.passed"}, key_field="n"))
+
+    for rows in (
+        [{"n": 1, "s": "a"}, {"n": 9, "s": "b"}],
+        [{"n": n % 2 * 9, "s": f"row number {n:09}"} for n in range(20_000)],
+    ):
+        lab.run(document(3), {"gate.rows": rows})
+        assert lab.run(document(4), {"gate.rows": rows}).executed == ["gate"]
+        assert lab.run(document(-1), {"gate.rows": rows}).executed == ["gate", "tidy"]
+
+
+def test_a_cached_column_that_does_not_fit_its_description_is_computed_again(lab):
+    first = lab.run(bundled(AB), samples(AB))
+    entry = first.found["dedupe_rows"]
+    entry["ports"]["rows"]["rows"] += 1
+    StepCache(lab.cache, "default", 1).write({first.keys["dedupe_rows"]: entry})
+    again = lab.run(bundled(AB), samples(AB))
+    assert (again.executed[0], again.outputs) == ("dedupe_rows", first.outputs)
 
 
 def test_an_identical_run_needs_no_sandbox_at_all(lab):

@@ -1,4 +1,4 @@
-"""Digests of the compiler and of the code that runs in the sandbox, as they are on disk."""
+"""Digests of the code that decides what a run gives, as it is on disk."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from verbfleet.engine.compiler.catalog import PACKAGE
 from verbfleet.schemas.canonical import JsonObject, canonical, sha256
 
-PINNED_FOLDERS = ("data", "engine/compiler")
+PINNED_FOLDERS = ("data", "engine/compiler", "engine/run", "schemas/canonical.py")
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,8 @@ class InstalledCode:
 
     @classmethod
     def measure(cls, folders: tuple[str, ...] = PINNED_FOLDERS) -> "InstalledCode":
-        paths = (path for folder in folders for path in (PACKAGE / folder).rglob("*") if _counts(path))
+        roots = [PACKAGE / folder for folder in folders]
+        paths = (path for root in roots for path in (root, *root.rglob("*")) if _counts(path))
         return cls({path.relative_to(PACKAGE).as_posix(): _file_digest(path) for path in sorted(paths)})
 
     @property
@@ -28,7 +29,9 @@ class InstalledCode:
         return {"path": PACKAGE.name, "files": len(self.files), "sha256": self.sha256}
 
     def folder(self, name: str) -> "InstalledCode":
-        return InstalledCode({path: sha for path, sha in self.files.items() if path.startswith(f"{name}/")})
+        return InstalledCode(
+            {path: sha for path, sha in self.files.items() if f"{path}/".startswith(f"{name}/")}
+        )
 
 
 def _counts(path: Path) -> bool:

@@ -1,93 +1,140 @@
-"""Gathers top-level definitions from the runtime and the nodes into one flat source text.
-
-That works because those modules keep to two rules: a top-level name means one thing across all of them, and
-they import each other's names without an alias.
-"""
+"""Finds the top-level definitions that a function uses, directly or not, across this package's modules."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 from verbfleet.engine.compiler.catalog import PACKAGE
+from verbfleet.schemas.canonical import digest
+
+FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-@dataclass(frozen=True)
+class Symbol(NamedTuple):
+    """A top-level name of a module, ours or a library's. With no name, the module itself."""
+
+    module: str
+    name: str = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.module.partition(".")[0] == PACKAGE.name
+
+
+@dataclass(frozen=True, eq=False)
 class Definition:
     module: str
-    names: tuple[str, ...]
     source: str
-    uses: frozenset[str]
-    is_import: bool = False
+    tree: ast.stmt
+
+    @cached_property
+    def references(self) -> dict[ast.expr, Symbol]:
+        """What each global name in it stands for. Its own name, where it is assigned, is one of them."""
+        return dict(_references(self.tree, self.module, frozenset()))
 
 
-@lru_cache(maxsize=64)
-def gather(roots: frozenset[str]) -> str:
-    """The definitions of `roots` and of all that they use, each after what it needs."""
-    everything = definitions()
-    by_name = {name: definition for definition in everything for name in definition.names}
-    wanted: set[Definition] = set()
+def reachable(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> dict[Symbol, Definition]:
+    """The definitions of `roots` and of all that they use, short of `without`."""
+    found: dict[Symbol, Definition] = {}
     pending = list(roots)
     while pending:
-        definition = by_name.get(pending.pop())
-        if definition and definition not in wanted:
-            wanted.add(definition)
-            pending += definition.uses
-    imports = {definition.source for definition in wanted if definition.is_import}
-    header = "\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line)))
-    return "\n\n\n".join([header, *(d.source for d in everything if d in wanted and not d.is_import)]) + "\n"
-
-
-@cache
-def definitions() -> list[Definition]:
-    """Those of every module, a module after the ones it imports."""
-    found: list[Definition] = []
-    unread = {
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
-        for path in sorted((PACKAGE / "data").rglob("*.py"))
-        if path.stem not in ("declare", "codec", "executor")
-    }
-
-    def read(module: str) -> None:
-        if path := unread.pop(module, None):
-            text = path.read_text(encoding="utf-8")
-            lines = text.split("\n")
-            for statement in ast.parse(text).body:
-                if isinstance(statement, ast.ImportFrom) and (statement.module or "").startswith("verbfleet"):
-                    read(statement.module or "")
-                else:
-                    found.extend(_define(module, statement, lines))
-
-    for module in list(unread):
-        read(module)
+        if (symbol := pending.pop()).is_ours and symbol not in found and symbol not in without:
+            definition = _names(symbol.module)[symbol.name]
+            assert isinstance(definition, Definition)
+            found[symbol] = definition
+            pending += definition.references.values()
     return found
 
 
-def _define(module: str, statement: ast.stmt, lines: list[str]) -> Iterator[Definition]:
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        origin = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
-        for alias in statement.names:
-            name = alias.asname or alias.name.partition(".")[0]
-            yield Definition(
-                module, (name,), f"{origin}import {ast.unparse(alias)}", frozenset(), is_import=True
-            )
-        return
-    first = statement.lineno
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        names: tuple[str, ...] = (statement.name,)
-        statement.decorator_list = [d for d in statement.decorator_list if not _declares_node(d)]
-        first = min([first, *(decorator.lineno for decorator in statement.decorator_list)])
-    elif isinstance(statement, ast.Assign | ast.AnnAssign):
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        names = tuple(name for target in targets for name in _names_in(target))
+def logic_digest(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> str:
+    """Changes with any code that `roots` can reach, but not with comments, docstrings or layout."""
+    found = sorted(reachable(roots, without).items())
+    return digest([[symbol, _logic(d.tree), sorted({*d.references.values()})] for symbol, d in found])
+
+
+@cache
+def _names(module: str) -> dict[str, Definition | Symbol]:
+    """What a module defines and what it imports, by the name that it uses."""
+    text = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+    lines = text.split("\n")
+    names: dict[str, Definition | Symbol] = {}
+    for tree in ast.parse(text).body:
+        first, defined = tree.lineno, []
+        if isinstance(tree, ast.Import):
+            names |= {
+                alias.asname or alias.name.partition(".")[0]: Symbol(alias.name) for alias in tree.names
+            }
+        elif isinstance(tree, ast.ImportFrom):
+            names |= {
+                alias.asname or alias.name: Symbol(tree.module or "", alias.name) for alias in tree.names
+            }
+        elif isinstance(tree, ast.FunctionDef | ast.ClassDef):
+            tree.decorator_list = [d for d in tree.decorator_list if not ast.unparse(d).startswith("node(")]
+            first, defined = min([first, *(d.lineno for d in tree.decorator_list)]), [tree.name]
+        elif isinstance(tree, ast.Assign | ast.AnnAssign):
+            defined = sorted(bound_names(tree))
+        names |= dict.fromkeys(
+            defined, Definition(module, "\n".join(lines[first - 1 : tree.end_lineno]), tree)
+        )
+    return names
+
+
+def _resolve(module: str, name: str) -> Symbol | None:
+    """Follows imports to where a name is defined. None for a builtin."""
+    found = _names(module).get(name)
+    if isinstance(found, Definition):
+        return Symbol(module, name)
+    if found and found.is_ours and found.name:
+        is_package = PACKAGE.parent.joinpath(*found.module.split(".")).is_dir()
+        return Symbol(f"{found.module}.{found.name}") if is_package else _resolve(*found)
+    return found
+
+
+def _references(tree: ast.AST, module: str, local: frozenset[str]) -> Iterator[tuple[ast.expr, Symbol]]:
+    name = tree.value if isinstance(tree, ast.Attribute) else tree
+    symbol = _resolve(module, name.id) if isinstance(name, ast.Name) and name.id not in local else None
+    if symbol and isinstance(tree, ast.Name):
+        yield tree, symbol
+    elif symbol and symbol.is_ours and not symbol.name and isinstance(tree, ast.Attribute):
+        yield tree, _resolve(symbol.module, tree.attr) or symbol
     else:
-        return
-    yield Definition(module, names, "\n".join(lines[first - 1 : statement.end_lineno]), _names_in(statement))
+        # Decorators, defaults and annotations are evaluated outside the function that they belong to.
+        outside = [
+            *getattr(tree, "decorator_list", ()),
+            *(getattr(tree, f, None) for f in ("args", "returns")),
+        ]
+        inner = local | bound_names(tree) if isinstance(tree, FUNCTIONS) else local
+        for child in ast.iter_child_nodes(tree):
+            found = _references(child, module, local if child in outside else inner)
+            if isinstance(tree, ast.ClassDef):
+                found = (pair for pair in found if not isinstance(getattr(pair[0], "ctx", None), ast.Store))
+            yield from found
 
 
-def _declares_node(decorator: ast.expr) -> bool:
-    return isinstance(decorator, ast.Call) and getattr(decorator.func, "id", None) == "node"
+def bound_names(tree: ast.AST) -> set[str]:
+    """The names that are given a value directly inside a function, a comprehension or an assignment."""
+    names = set()
+    for child in ast.iter_child_nodes(tree):
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            names.add(child.id)
+        elif name := getattr(child, "asname", None) or getattr(child, "name", None):
+            names.add(name)
+        elif isinstance(child, ast.arg):
+            names.add(child.arg)
+        if not isinstance(child, (*FUNCTIONS, ast.ClassDef)):
+            names |= bound_names(child)
+    return names
 
 
-def _names_in(tree: ast.AST) -> frozenset[str]:
-    return frozenset(part.id for part in ast.walk(tree) if isinstance(part, ast.Name))
+def _logic(tree: Any) -> Any:
+    """A syntax tree as JSON. Empty fields are left out, since newer versions of Python add some."""
+    if isinstance(tree, list):
+        return [
+            _logic(i) for i in tree if not (isinstance(i, ast.Expr) and isinstance(i.value, ast.Constant))
+        ]
+    if not isinstance(tree, ast.AST):
+        return ascii(tree)
+    fields = {name: _logic(value) for name, value in ast.iter_fields(tree) if value not in (None, [])}
+    return [type(tree).__name__, fields]

@@ -8,27 +8,27 @@ WORTH_A_THREAD_BYTES = 1 << 18
 
 
 class Background:
-    """Starts chores in the order given. Small ones run at once, so a small job starts no thread."""
+    """Starts tasks in the order given. Small ones run at once, so a small job starts no thread."""
 
     def __init__(self, threads: int = 1) -> None:
-        self._chores: queue.Queue[Callable[[], None] | None] = queue.Queue(maxsize=4)
+        self._tasks: queue.Queue[Callable[[], None] | None] = queue.Queue(maxsize=4)
         self._wanted = threads
         self._threads: list[threading.Thread] = []
         self._error: Exception | None = None
 
-    def do(self, chore: Callable[[], None], size: int) -> None:
+    def do(self, task: Callable[[], None], size: int) -> None:
         if len(self._threads) < self._wanted and size >= WORTH_A_THREAD_BYTES:
             self._threads.append(threading.Thread(target=self._work, name="background-writes", daemon=True))
             self._threads[-1].start()
         if self._threads:
-            self._chores.put(chore)
+            self._tasks.put(task)
         else:
-            chore()
+            task()
 
     def finish(self) -> None:
-        """Wait for every chore, and raise what the first one to fail raised."""
+        """Wait for every task, and raise what the first one to fail raised."""
         for _ in self._threads:
-            self._chores.put(None)
+            self._tasks.put(None)
         while self._threads:
             self._threads.pop().join()
         error, self._error = self._error, None
@@ -36,8 +36,8 @@ class Background:
             raise error
 
     def _work(self) -> None:
-        while chore := self._chores.get():
+        while task := self._tasks.get():
             try:
-                chore()
+                task()
             except Exception as error:
                 self._error = self._error or error

@@ -9,7 +9,7 @@ from typing import Any
 from verbfleet.engine.compiler.graph import ancestors
 from verbfleet.engine.compiler.plan import PlanStep
 from verbfleet.engine.run.driver import Run
-from verbfleet.schemas.canonical import JsonObject, canonical, pin_of
+from verbfleet.schemas.canonical import JsonObject, canonical, digest, pin_of
 from verbfleet.schemas.outputs import ReadBlob, StoredOutputs, StoredPort
 
 SHOWN_BYTES = 4096
@@ -18,8 +18,9 @@ SHOWN_BYTES = 4096
 def changed_steps(baseline: Run, variant: Run) -> dict[str, str]:
     """How each step differs in its node, parameters or wiring. The runs need not have been executed."""
     before, after = baseline.plan.steps, variant.plan.steps
-    gone = {baseline.keys[step_id]: step_id for step_id in before if step_id not in after}
-    old_names = {s: gone.pop(variant.keys[s]) for s in after if s not in before and variant.keys[s] in gone}
+    old, new = _lineages(baseline), _lineages(variant)
+    gone = {old[step_id]: step_id for step_id in before if step_id not in after}
+    old_names = {s: gone.pop(new[s]) for s in after if s not in before and new[s] in gone}
     changes = {}
     for step_id, step in after.items():
         if step_id in old_names:
@@ -29,6 +30,17 @@ def changed_steps(baseline: Run, variant: Run) -> dict[str, str]:
         elif found := list(_step_changes(before[step_id], step, old_names)):
             changes[step_id] = "; ".join(found)
     return changes | {s: "removed" for s in before if s not in after and s not in old_names.values()}
+
+
+def _lineages(run: Run) -> dict[str, str]:
+    """Equal for two steps that do the same to the same inputs, whatever they are called."""
+    found: dict[str, str] = {}
+    for step_id, step in run.plan.steps.items():
+        given = [run.entries[port.name].identity for port in step.entries if port.name in run.entries]
+        found[step_id] = digest(
+            [step.fingerprint, given, [found[src.step_id] for src in step.wired.values()]]
+        )
+    return found
 
 
 def _step_changes(before: PlanStep, after: PlanStep, old_names: Mapping[str, str]) -> Iterator[str]:

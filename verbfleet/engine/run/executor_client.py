@@ -1,11 +1,11 @@
-"""One run's conversation with its sandbox, which is started only if something must be computed."""
+"""The worker's side of `data.executor`. The sandbox is started only if something must be computed."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any
 
-from verbfleet.engine.compiler.emit import emit_module
+from verbfleet.engine.compiler.emit import emit_steps
 from verbfleet.engine.compiler.entries import Entry, unfit_entry
 from verbfleet.engine.compiler.plan import Plan, PlanStep, PortRef
 from verbfleet.engine.run.outputs import OutputCollector
@@ -14,10 +14,14 @@ from verbfleet.sandbox.process import NodeFailure, SandboxProcess
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject
 
+ENTRY = "entry:"
+
+
+class UnsoundValue(Exception):
+    """The cache's value of this `step.port` is not what its description says. Nothing is held any more."""
+
 
 class ExecutorClient(ExitStack):
-    """Tracks which values the sandbox holds, so that none is sent twice."""
-
     def __init__(
         self,
         plan: Plan,
@@ -31,12 +35,12 @@ class ExecutorClient(ExitStack):
         self._read_blob = read_blob
         self._file_limits = file_limits
         self._has_module = False
+        self._unsent: dict[str, bytes] = {}
         self.level: str | None = None
         """How far the sandbox is confined, once there is one."""
-        self.entries: dict[str, JsonObject] = {}
-        """The notes and shape of each entry that is held."""
-        self.outputs: dict[PortRef, JsonObject | None] = {}
-        """Each output that is held, with its description in the cache if it has one."""
+        self.held: dict[str, JsonObject | None] = {}
+        """What the sandbox holds as of the next request: how each entry is read, and how each output is
+        described in the cache, if it is there."""
 
     @cached_property
     def _child(self) -> SandboxProcess:
@@ -44,94 +48,93 @@ class ExecutorClient(ExitStack):
         self.level = child.level
         return child
 
-    def _ask(self, op: str, payloads: Iterable[bytes] = (), **arguments: Any) -> Frame:
-        return self._child.ask(Frame({"op": op, **arguments}, list(payloads)))
+    def hold_entry(self, entry: Entry) -> None:
+        if (name := ENTRY + entry.port.name) not in self.held:
+            self._unsent[name] = self._read_blob(entry.pin) if entry.data is None else entry.data
+            self.held[name] = _reading(entry.port.port_type, entry.encoding, self._file_limits)
 
-    def enter(self, entry: Entry) -> JsonObject:
-        port = entry.port
-        if port.name not in self.entries:
-            data = self._read_blob(entry.pin) if entry.data is None else entry.data
-            how = {"port_type": port.port_type, "encoding": entry.encoding, "limits": self._file_limits}
-            try:
-                self.entries[port.name] = self._ask("entry", [data], name=port.name, **how).header
-            except NodeFailure as failure:
-                raise unfit_entry(port, failure.message) from None
-        return self.entries[port.name]
-
-    def digest_entries(self, entries: Mapping[str, Entry]) -> str:
-        port_types = {name: entry.port.port_type for name, entry in entries.items()}
-        return str(self._ask("digest_entries", port_types=port_types).header["sha256"])
-
-    def load(
+    def hold_cached(
         self, port: PortRef, stored: JsonObject, fetch: Callable[[list[str]], list[bytes] | None]
     ) -> bool:
-        """Hand over a cached output. False if it is incomplete or unsound."""
-        tabular = (held for held in self.outputs.values() if held and "rows" in held)
-        present = {value for held in tabular for value in held["values"]}
+        """False if the cache has lost some of the output. Columns that are held already are not fetched."""
+        present = {
+            value for held in self.held.values() if held and "rows" in held for value in held["values"]
+        }
         digests = sorted({digest for value in {*stored["values"]} - present for digest in value.split()})
-        if (payloads := fetch(digests)) is None:
+        if stored["type"] != port.port_type or (payloads := fetch(digests)) is None:
             return False
-        try:
-            self._ask(
-                "load", payloads, name=port.name, port_type=port.port_type, stored=stored, digests=digests
-            )
-        except NodeFailure:
-            return False
-        self.outputs[port] = stored
+        self._unsent |= zip(digests, payloads, strict=True)
+        self.held[port.name] = stored
         return True
 
-    def run(self, step: PlanStep) -> JsonObject:
-        """Returns the step's `notes`, the `shapes` of its outputs, and its `metrics` by port."""
+    def keep_only(self, outputs: Iterable[PortRef], entries: Iterable[PortRef]) -> None:
+        needed = {*(port.name for port in outputs), *(ENTRY + port.name for port in entries)}
+        self.held = {name: stored for name, stored in self.held.items() if name in needed}
+
+    def read_inputs(self, entries: Mapping[str, Entry]) -> JsonObject:
+        for entry in entries.values():
+            self.hold_entry(entry)
+        return self._ask("inputs", port_types={name: e.port.port_type for name, e in entries.items()}).header
+
+    def step(
+        self, step: PlanStep, *, run: bool, prove: bool, describe: bool
+    ) -> tuple[JsonObject, dict[str, bytes]]:
+        """The executor's report, and the values that it describes which the cache has not been given."""
         contract = step.contract
         node: JsonObject = {"id": contract.node_id}
         if contract.origin == "adopted":
-            inputs = {port.name: port.port_type for port in contract.inputs}
-            node |= {"source": contract.source_code, "function": contract.function_name, "inputs": inputs}
-        wired = {port: source.name for port, source in step.wired.items()}
-        entries = {entry.port: entry.name for entry in step.entries}
-        reply = self._about(step, "run", node=node, params=step.params, wired=wired, entries=entries)
-        self.outputs |= dict.fromkeys(step.outputs)
-        return reply.header
-
-    def load_module(self) -> None:
-        if not self._has_module:
-            module = emit_module(self._plan)
-            self._ask("module", [module.library.encode(), module.wiring.encode()])
-            self._has_module = True
-
-    def prove(self, step: PlanStep) -> list[str]:
-        """The output ports on which the emitted module disagrees."""
-        self.load_module()
-        return list(self._about(step, "prove").header["differing"])
-
-    def store(self, step: PlanStep) -> tuple[JsonObject, dict[str, bytes]]:
-        """The description of each output, and the values among them that the cache has not been given."""
-        reply = self._about(step, "store")
-        ports = reply.header["ports"]
-        self.outputs |= {port: ports[port.port] for port in step.outputs}
-        return ports, dict(zip(reply.header["digests"], reply.payloads, strict=True))
-
-    def keep_only(self, outputs: set[PortRef], entries: set[str]) -> None:
-        spent = [port for port in self.outputs if port not in outputs]
-        spent_entries = [name for name in self.entries if name not in entries]
-        self._ask("drop", outputs=[port.name for port in spent], entries=spent_entries)
-        self.outputs = {port: stored for port, stored in self.outputs.items() if port in outputs}
-        self.entries = {name: found for name, found in self.entries.items() if name in entries}
+            types = {port.name: port.port_type for port in contract.inputs}
+            node |= {"source": contract.source_code, "function": contract.function_name, "inputs": types}
+        if prove and not self._has_module:
+            library, wiring = emit_steps(self._plan)
+            self._unsent |= {"library": library.encode(), "wiring": wiring.encode()}
+        if run:
+            self.held |= dict.fromkeys(port.name for port in step.outputs)
+        inputs = {port: source.name for port, source in step.wired.items()}
+        inputs |= {entry.port: ENTRY + entry.name for entry in step.entries}
+        what: JsonObject = {"step_id": step.step_id, "node": node, "params": step.params, "inputs": inputs}
+        port_types = {port.port: port.port_type for port in step.outputs}
+        try:
+            reply = self._ask("step", **what, port_types=port_types, run=run, prove=prove, describe=describe)
+        except Refusal as refusal:
+            raise (
+                refusal if refusal.diagnostics else step_refusal(step, refusal.code, refusal.message)
+            ) from None
+        self._has_module |= prove
+        return reply.header, dict(zip(reply.header.pop("digests", ()), reply.payloads, strict=True))
 
     def render(self, ports: Iterable[PortRef], collector: OutputCollector) -> None:
         def collect(frame: Frame) -> None:
             collector.add(frame.header["part"], frame.header["rows"], frame.payloads[0])
 
-        port_types = {port.name: port.port_type for port in ports}
-        reply = self._child.ask(Frame({"op": "render", "port_types": port_types}), collect)
+        reply = self._ask("render", collect, port_types={port.name: port.port_type for port in ports})
         collector.columns |= reply.header["columns"]
 
-    def _about(self, step: PlanStep, op: str, **arguments: Any) -> Frame:
-        port_types = {port.port: port.port_type for port in step.outputs}
+    def _ask(self, op: str, on_part: Callable[[Frame], None] | None = None, **arguments: Any) -> Frame:
+        data, self._unsent = self._unsent, {}
+        request = {"op": op, "held": self.held, "payloads": list(data), **arguments}
         try:
-            return self._ask(op, step_id=step.step_id, port_types=port_types, **arguments)
-        except Refusal as refusal:
-            raise step_refusal(step, refusal.code, refusal.message) from None
+            return self._child.ask(Frame(request, list(data.values())), on_part)
+        except NodeFailure as failure:
+            held, self.held = self.held, {}
+            for port in self._plan.entries:
+                if failure.subject == ENTRY + port.name:
+                    raise unfit_entry(port, failure.message) from None
+            raise UnsoundValue(failure.subject) if held.get(failure.subject) else failure from None
+
+
+def shape_of(
+    child: SandboxProcess, data: bytes, port_type: str, encoding: str, limits: JsonObject
+) -> JsonObject:
+    """What a run would make of these bytes at such a port. Raises NodeFailure if they do not fit it."""
+    held = {f"{ENTRY}value": _reading(port_type, encoding, limits)}
+    child.ask(Frame({"op": "forget"}))
+    request = {"op": "inputs", "held": held, "payloads": list(held), "port_types": {"value": port_type}}
+    return dict(child.ask(Frame(request, [data])).header["entries"]["value"]["shape"])
+
+
+def _reading(port_type: str, encoding: str, limits: JsonObject) -> JsonObject:
+    return {"port_type": port_type, "encoding": encoding, "limits": limits}
 
 
 def step_refusal(step: PlanStep, code: str, cause: str) -> Refusal:

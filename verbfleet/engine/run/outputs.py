@@ -14,13 +14,13 @@ INLINE_BYTES = 256 << 10
 
 class OutputCollector:
     def __init__(
-        self, terminals: Sequence[PortRef], put_blob: Callable[[bytes], str], chores: Background
+        self, terminals: Sequence[PortRef], put_blob: Callable[[bytes], str], writes: Background
     ) -> None:
         self.ports = {port.name: port for port in sorted(terminals)}
         """In the order of the canonical document, which is the order they must arrive in."""
         self.columns: dict[str, list[str]] = {}
         self._put_blob = put_blob
-        self._chores = chores
+        self._writes = writes
         self._hasher = hashlib.sha256()
         self._previous: tuple[str, str] | None = None
         self._closing = b""
@@ -52,7 +52,7 @@ class OutputCollector:
             allowance -= self._sizes[name]
             if allowance < 0:
                 self._spill(name)
-        self._chores.finish()
+        self._writes.finish()
         ports: dict[str, JsonObject] = {}
         for name, port in self.ports.items():
             stored: JsonObject = {"port_type": port.port_type, "size": self._sizes[name]}
@@ -83,5 +83,5 @@ class OutputCollector:
 
         for rows, data in self._waiting[name]:
             self._parts[name].append({"pin": None, "rows": rows})
-            self._chores.do(partial(put, self._parts[name][-1], data), len(data))
+            self._writes.do(partial(put, self._parts[name][-1], data), len(data))
         self._waiting[name] = []

@@ -1,6 +1,6 @@
 """Turns a run's terminal ports into stored outputs, rendering only what was never rendered before."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -9,12 +9,13 @@ from verbfleet.engine.cache.keys import rendered_key
 from verbfleet.engine.cache.steps import StepCache
 from verbfleet.engine.compiler.plan import PortRef
 from verbfleet.engine.run.background import Background
-from verbfleet.engine.run.executor_client import ExecutorClient
 from verbfleet.engine.run.outputs import INLINE_BYTES, OutputCollector
 from verbfleet.schemas.canonical import JsonObject, canonical, digest
 from verbfleet.store.blobs.store import Blobs
 
 PARTS_STORED_AT_ONCE = 3
+
+Render = Callable[[Sequence[PortRef], OutputCollector], None]
 
 
 @dataclass(frozen=True)
@@ -23,25 +24,22 @@ class Terminals:
     blobs: Blobs
     cache: StepCache | None
     described: Mapping[PortRef, JsonObject | None]
-    """Each port's description in the cache. It names the very values, which a step's key does only once
-    the step is proved."""
+    """Each port's description in the cache, which holds the digests of its columns."""
 
     def are_those_of(self, remembered: JsonObject) -> bool:
         ports = (stored for by_port in remembered["outputs"]["ports"].values() for stored in by_port.values())
         return remembered["sources"] == digest(list(self.described.values())) and self._still_stored(ports)
 
-    def gather(self, executor: ExecutorClient, hold: Callable[[PortRef], None]) -> JsonObject:
-        """A `StoredOutputs` document. `hold` puts a port's value into the sandbox."""
-        chores = Background(threads=PARTS_STORED_AT_ONCE)
+    def gather(self, render: Render) -> JsonObject:
+        """A `StoredOutputs` document."""
+        writes = Background(threads=PARTS_STORED_AT_ONCE)
         try:
-            return self._collect(executor, hold, chores)
+            return self._collect(render, writes)
         finally:
-            chores.finish()
+            writes.finish()
 
-    def _collect(
-        self, executor: ExecutorClient, hold: Callable[[PortRef], None], chores: Background
-    ) -> JsonObject:
-        collector = OutputCollector(list(self.described), partial(self.blobs.put, self.scope), chores)
+    def _collect(self, render: Render, writes: Background) -> JsonObject:
+        collector = OutputCollector(list(self.described), partial(self.blobs.put, self.scope), writes)
         rendered = self._rendered_before()
         inline = {
             port: found["inline"] for port, found in self.described.items() if found and "inline" in found
@@ -53,17 +51,17 @@ class Terminals:
                     collector.add(port.name, 0, canonical(inline[port]))
                 elif port in rendered:
                     collector.add_stored(port.name, rendered[port], partial(self.blobs.get, self.scope))
-                else:
-                    hold(port)
             if not is_known:
-                executor.render(ports, collector)
+                render(ports, collector)
         return collector.finish()
 
-    def remember(self, key: str, outputs: JsonObject, *, each: bool) -> None:
+    def remember(self, key: str, step_keys: Mapping[str, str], outputs: JsonObject, *, each: bool) -> None:
         """With `each`, every large port is also remembered by itself, for variants that leave it alone."""
         if self.cache is None:
             return
-        entries = {key: {"sources": digest(list(self.described.values())), "outputs": outputs}}
+        entries = {
+            key: {"keys": step_keys, "sources": digest(list(self.described.values())), "outputs": outputs}
+        }
         for port, found in self.described.items():
             stored = outputs["ports"][port.step_id][port.port]
             if each and found and stored["size"] > INLINE_BYTES:

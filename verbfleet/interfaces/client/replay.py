@@ -11,7 +11,8 @@ from pathlib import Path
 from verbfleet.engine.compiler.catalog import builtin_catalog
 from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.engine.compiler.plan import Plan, compile_recipe
-from verbfleet.engine.run.driver import Run, RunContext
+from verbfleet.engine.run.context import RunContext
+from verbfleet.engine.run.driver import Run
 from verbfleet.engine.versions import engine
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.client.receipts import read_keys

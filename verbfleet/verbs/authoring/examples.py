@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from verbfleet.engine.compiler.plan import Plan, PlanStep
+from verbfleet.engine.run.executor_client import shape_of
 from verbfleet.sandbox.process import NodeFailure, SandboxProcess
-from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import JsonObject, compact
 from verbfleet.schemas.inputs import BlobRef, RunInputs
 
@@ -52,15 +52,8 @@ def _encoded(name: str, value: Any, read_blob: Callable[[str], bytes]) -> tuple[
 def _shape(
     child: SandboxProcess, data: bytes, encoding: str, port_type: str, limits: JsonObject
 ) -> JsonObject | None:
-    request = {
-        "op": "entry",
-        "name": "example",
-        "port_type": port_type,
-        "encoding": encoding,
-        "limits": limits,
-    }
     try:
-        return dict(child.ask(Frame(request, [data])).header["shape"])
+        return shape_of(child, data, port_type, encoding, limits)
     except NodeFailure:
         return None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from verbfleet.engine.compiler.params import resolve_params
+from verbfleet.engine.run.executor_client import shape_of
 from verbfleet.errors import Crashed, Refusal
 from verbfleet.sandbox.process import NodeFailure, Pulse, SandboxProcess, safe_text
 from verbfleet.sandbox.supervisor import Sandbox
@@ -112,9 +113,8 @@ def failure(node: Contract, case: NodeTest, call: Call) -> str | None:
 
 def misfit(standing: SandboxProcess, value: Any, port_type: str) -> str | None:
     """Why a run would refuse this value at such a port. Only data goes to the standing sandbox."""
-    request = {"op": "entry", "name": "test.value", "port_type": port_type, "encoding": "value", "limits": {}}
     try:
-        standing.ask(Frame(request, [compact(value)]))
+        shape_of(standing, compact(value), port_type, "value", {})
     except NodeFailure as refusal:
         return refusal.message
     return None
