@@ -49,8 +49,8 @@ def node(node_id, separator):
     port = {"name": "rows", "port_type": "records", "description": "The rows."}
     source = f"""\
 def slugify(inputs, params):
-    field = params["field"]
-    return {{"rows": [{{**row, "slug": "{separator}".join(row[field].lower().split())}} for row in inputs["rows"]]}}
+    field, rows = params["field"], inputs["rows"]
+    return {{"rows": [{{**row, "slug": "{separator}".join(row[field].lower().split())}} for row in rows]}}
 """
     case = {
         "name": "words",

@@ -13,7 +13,6 @@ from verbfleet.jobs.dispatch import Dispatcher
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id, unknown_verb
-from verbfleet.receipts.lookup import ReceiptLookup
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
@@ -25,6 +24,7 @@ from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
 from verbfleet.store.store import Store
 
 if TYPE_CHECKING:
+    from verbfleet.receipts.lookup import ReceiptLookup
     from verbfleet.workflow.resources import WorkerResources
 
 MAX_PAGE = 1000
@@ -191,13 +191,18 @@ class JobService:
         return adoption.quarantine(self._store, self.scope, self.actor, node_id)
 
     def receipt(self, job_id: str) -> SignedReceipt:
-        return ReceiptLookup(self._store).of_job(self.job(job_id))
+        return self._receipts().of_job(self.job(job_id))
 
     def receipts(self, digest: str, *, by: DigestKind | None = None, limit: int = 50) -> list[SignedReceipt]:
-        return ReceiptLookup(self._store).find(self.scope, digest, by, limit)
+        return self._receipts().find(self.scope, digest, by, limit)
 
     def public_keys(self) -> list[RecordedKey]:
-        return ReceiptLookup(self._store).public_keys()
+        return self._receipts().public_keys()
+
+    def _receipts(self) -> "ReceiptLookup":
+        from verbfleet.receipts.lookup import ReceiptLookup  # Slow to import, and most callers need none.
+
+        return ReceiptLookup(self._store)
 
     def _announce(self, admission: Admission) -> Job:
         job = admission.job

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
+from securesystemslib import dsse
+from securesystemslib.exceptions import VerificationError
 
 from verbfleet.errors import Refusal
 from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
 from verbfleet.schemas.canonical import JsonObject, canonical, is_pin, parse_json
 from verbfleet.schemas.job import Receipt
-
-if TYPE_CHECKING:
-    from securesystemslib import dsse
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -71,14 +70,12 @@ class Statement:
 
 @dataclass(frozen=True)
 class Envelope:
-    """A DSSE envelope with one signature. securesystemslib is imported on first use, as for the keys."""
+    """A DSSE envelope with one signature."""
 
-    _dsse: "dsse.Envelope"
+    _dsse: dsse.Envelope
 
     @classmethod
     def seal(cls, statement: Statement, key: PrivateKey) -> "Envelope":
-        from securesystemslib import dsse
-
         envelope = dsse.Envelope(canonical(statement.to_json()), PAYLOAD_TYPE, {})
         envelope.sign(key.signer)
         return cls(envelope)
@@ -86,15 +83,12 @@ class Envelope:
     @classmethod
     def read(cls, document: Any) -> "Envelope":
         """Only the exact form that `to_json` writes: the signature does not cover the envelope itself."""
-        from securesystemslib import dsse
-
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             (signature,) = document["signatures"]
             known = {"keyid": signature["keyid"], "sig": signature["sig"]}
-            envelope = cls(
-                dsse.Envelope.from_dict(document | {"payloadType": PAYLOAD_TYPE, "signatures": [known]})
-            )
-            if is_pin("sha256:" + envelope.key_id) and envelope.to_json() == document:
+            envelope = cls(dsse.Envelope.from_dict(document | {"signatures": [known]}))
+            is_ours = is_pin("sha256:" + envelope.key_id) and document["payloadType"] == PAYLOAD_TYPE
+            if is_ours and envelope.to_json() == document:
                 return envelope
         raise _malformed("it is not a DSSE envelope with one signature, as verbfleet writes them")
 
@@ -110,8 +104,6 @@ class Envelope:
         return self._dsse.to_dict()
 
     def require_signed(self, keys: Iterable[PublicKey]) -> None:
-        from securesystemslib.exceptions import VerificationError
-
         key = next((key for key in keys if key.key_id == self.key_id), None)
         if key is None:
             message = f"the envelope names the key {self.key_id}, which is not among the keys given"

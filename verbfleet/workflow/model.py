@@ -69,8 +69,7 @@ class Model:
         self._timeout = settings.model_timeout_seconds
         self._pulse = pulse
         self.usage = Usage()
-        self.requests = 0
-        """Every request sent, whether or not a reply came."""
+        self.requests = 0  # Every request sent, whether or not a reply came.
 
     def draft(self, messages: list[JsonObject], schema: JsonObject) -> JsonObject:
         """An endpoint that refuses to be held to a schema is asked for any JSON, and then for anything."""
