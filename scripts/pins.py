@@ -1,10 +1,13 @@
 """Rewrite the pins file from the code as it stands; with --check, fail if that would change it."""
 
+import ast
 import json
 import re
 import sys
 import tomllib
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 from verbfleet.data.nodes.declare import builtin_nodes
 from verbfleet.engine.compiler.bundled import bundled_recipes
@@ -12,8 +15,9 @@ from verbfleet.engine.compiler.catalog import PINS_FILE
 from verbfleet.engine.compiler.emit import READ_ANY_FILE
 from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
 from verbfleet.engine.compiler.plan import compile_recipe
-from verbfleet.engine.compiler.sources import Symbol, logic_digest
+from verbfleet.engine.compiler.sources import Symbol, reachable
 from verbfleet.sandbox.confine import LIBRARIES
+from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.recipe import Recipe
 
 EXECUTOR = [
@@ -23,6 +27,24 @@ EXECUTOR = [
 ]
 """What every cached step depends on, whatever its node."""
 NODE_REGISTRY = Symbol("verbfleet.data.nodes.declare", "builtin_nodes")
+
+
+def logic_digest(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> str:
+    """Changes with any code that `roots` can reach, but not with comments, docstrings or layout."""
+    found = sorted(reachable(roots, without).items())
+    return digest([[symbol, _logic(d.tree), sorted({*d.references.values()})] for symbol, d in found])
+
+
+def _logic(tree: Any) -> Any:
+    """A syntax tree as JSON. Empty fields are left out, since newer versions of Python add some."""
+    if isinstance(tree, list):
+        return [
+            _logic(i) for i in tree if not (isinstance(i, ast.Expr) and isinstance(i.value, ast.Constant))
+        ]
+    if not isinstance(tree, ast.AST):
+        return ascii(tree)
+    fields = {name: _logic(value) for name, value in ast.iter_fields(tree) if value not in (None, [])}
+    return [type(tree).__name__, fields]
 
 
 def requirements() -> dict[str, str]:

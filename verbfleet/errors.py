@@ -1,7 +1,8 @@
 """Every error that verbfleet raises on purpose."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
 
 
 class VerbfleetError(Exception):
@@ -74,3 +75,13 @@ class Interrupted(VerbfleetError):
     """The attempt must stop: the job was cancelled, its lease was lost or the worker is stopping."""
 
     code = "interrupted"
+
+
+@contextmanager
+def file_errors(doing: Literal["read", "write"], path: object) -> Iterator[None]:
+    """Refuse, with the system's reason, when a file that the user named cannot be used."""
+    try:
+        yield
+    except OSError as error:
+        code = "file_unreadable" if doing == "read" else "file_unwritable"
+        raise Refusal(f"cannot {doing} {path}: {error.strerror}", code=code) from None

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from verbfleet.errors import Refusal
+from verbfleet.errors import Refusal, file_errors
 from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer, require_within
 from verbfleet.receipts.ed25519 import PublicKey
 from verbfleet.receipts.envelope import INPUTS, NODES, OUTPUTS, RECIPE, Envelope, Statement
@@ -71,10 +71,8 @@ def write_bundle(
 @contextmanager
 def open_bundle(path: Path, keys: Sequence[PublicKey] | None) -> Iterator[Bundle]:
     """Raises a Refusal that names the first broken link. With `keys` None, anybody may have signed it."""
-    try:
+    with file_errors("read", path):
         file = path.open("rb")
-    except OSError as error:
-        raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
     with file:
         if not file.seekable():
             raise Refusal(f"cannot read {path}: a bundle must be a file, not a pipe", code="file_unreadable")
@@ -132,14 +130,9 @@ def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:
     for contract in contracts:
         if not (contract.source_code and _has_adopted_form(contract)):
             raise Refusal(f"{NODES} holds a node that is not an adopted one", code="bundle_malformed")
-        if (
-            not code_digest(contract.source_code)
-            == contract.code_sha256
-            == receipt.nodes.get(contract.node_id)
-        ):
-            message = (
-                f"the source of {contract.node_id[:130]!r} in {NODES} is not the one that the receipt names"
-            )
+        node_id = contract.node_id
+        if not code_digest(contract.source_code) == contract.code_sha256 == receipt.nodes.get(node_id):
+            message = f"the source of {node_id[:130]!r} in {NODES} is not the one that the receipt names"
             raise Refusal(message, code="digest_mismatch")
     return contracts
 

@@ -88,9 +88,7 @@ class SandboxProcess:
         self._reader = io.BufferedReader(_Source(self._read_into), 1 << 16)
         for pipe in (self._requests, self._replies):
             os.set_blocking(pipe, False)
-            with contextlib.suppress(
-                AttributeError, OSError
-            ):  # Only Linux can widen a pipe, and may decline.
+            with contextlib.suppress(AttributeError, OSError):  # Only Linux can widen a pipe.
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
     @property
@@ -210,13 +208,8 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
     isolation = ["-I"]
     if hash_seed is not None:  # The same isolation, but for reading this environment.
         isolation, environment["PYTHONHASHSEED"] = ["-s", "-P"], str(hash_seed)
-    command = [
-        sys.executable,
-        "-S",
-        *isolation,
-        str(Path(__file__).with_name("boot.py")),
-        json.dumps(options),
-    ]
+    boot = Path(__file__).with_name("boot.py")
+    command = [sys.executable, "-S", *isolation, str(boot), json.dumps(options)]
     # No process of the same user may now read this one's memory or environment.
     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
     started: Future[subprocess.Popen[bytes]] = Future()

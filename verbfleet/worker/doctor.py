@@ -49,11 +49,7 @@ class Doctor:
             ("database", self._database, "Start it or make room; see VERBFLEET_DATABASE_URL."),
             ("blobs", self._blobs, "Mend VERBFLEET_BLOB_URL, its credentials or permissions, or free space."),
             ("broker", self._broker, "Start Redis (or `verbfleet up`), or mend VERBFLEET_BROKER_URL."),
-            (
-                "cache",
-                self._cache,
-                "Start its Redis or make room; see VERBFLEET_CACHE_URL.",
-            ),
+            ("cache", self._cache, "Start its Redis or make room; see VERBFLEET_CACHE_URL."),
             ("workers", self._workers, "Run `verbfleet doctor` again."),
             ("signing key", self._signing_key, "Name a readable Ed25519 key in VERBFLEET_SIGNING_KEY."),
             ("code", self._code, "Reinstall verbfleet."),

@@ -2,9 +2,10 @@
 
 import pytest
 
+from scripts.pins import logic_digest
 from verbfleet.engine.compiler import sources
 from verbfleet.engine.compiler.flatten import flatten
-from verbfleet.engine.compiler.sources import Symbol, logic_digest
+from verbfleet.engine.compiler.sources import Symbol
 
 MODULES = {
     "metric": """

@@ -17,13 +17,7 @@ from verbfleet.data.records.rounding import (
     rounded,
     rounded_estimates,
 )
-from verbfleet.data.records.series import (
-    count_true,
-    drop_nulls,
-    is_present,
-    recomputed,
-    repeated,
-)
+from verbfleet.data.records.series import count_true, drop_nulls, is_present, recomputed, repeated
 from verbfleet.data.records.values import Records
 from verbfleet.data.records.views import as_numbers
 from verbfleet.data.steps import note

@@ -70,10 +70,8 @@ class Checker:
     def _edge_faults(self, edge: Edge) -> Iterator[Diagnostic]:
         label = f"edge {edge.src_step}.{edge.src_port} -> {edge.dst_step}.{edge.dst_port}"
         ends: list[Port] = []
-        for step_id, name, side in (
-            (edge.src_step, edge.src_port, "output"),
-            (edge.dst_step, edge.dst_port, "input"),
-        ):
+        sides = (edge.src_step, edge.src_port, "output"), (edge.dst_step, edge.dst_port, "input")
+        for step_id, name, side in sides:
             if step_id not in self.declared:
                 meant = closest(step_id, self.declared)
                 self.miswired.add(edge.dst_step if side == "output" else meant)
@@ -136,11 +134,8 @@ class Checker:
 
     def _missing_inputs(self, step_id: str) -> Iterator[Diagnostic]:
         for port in self.contracts[step_id].inputs:
-            fed = (
-                step_id,
-                port.name,
-            ) in self.wired or f"{step_id}.{port.name}" in self.recipe.external_inputs
-            if port.required and not fed:
+            external = f"{step_id}.{port.name}" in self.recipe.external_inputs
+            if port.required and not external and (step_id, port.name) not in self.wired:
                 others = [
                     s for s in self.contracts if s != step_id and step_id not in ancestors(self.parents, s)
                 ]

@@ -62,12 +62,8 @@ class Plan:
     @cached_property
     def sha256(self) -> str:
         """Covers what runs and how it is wired. Titles, descriptions and the order of edges do not count."""
-        return digest(
-            [
-                [step.step_id, step.fingerprint, {port: source.name for port, source in step.wired.items()}]
-                for step in self.steps.values()
-            ]
-        )
+        wiring = {s: {port: src.name for port, src in step.wired.items()} for s, step in self.steps.items()}
+        return digest([[step_id, step.fingerprint, wiring[step_id]] for step_id, step in self.steps.items()])
 
     @cached_property
     def parents(self) -> dict[str, list[str]]:

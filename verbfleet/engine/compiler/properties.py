@@ -5,12 +5,11 @@ They are derived from contracts, so every node has one, adopted nodes included.
 
 from collections.abc import Iterable
 
-from verbfleet.engine.compiler.recipe_schema import param_schema
+from verbfleet.engine.compiler.recipe_schema import DIALECT, closed_object, param_schema
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract, Param, Port
 from verbfleet.schemas.recipe import STEP_ID
 
-DIALECT = "https://json-schema.org/draft/2020-12/schema"
 GROUPS = ("Identity", "Configuration", "Target", "Function", "Behaviour", "Advanced")
 
 
@@ -39,24 +38,16 @@ def _branch(contract: Contract) -> JsonObject:
         "step_id": {**identity, "title": "Step id", "pattern": STEP_ID},
         "node_id": {**identity, "title": "Node", "const": contract.node_id, "description": contract.summary},
         "description": {**identity, "title": "Description", "maxLength": 500},
-        "in": _object({port.name: _port(port) for port in contract.inputs}, []),
-        "params": _object({param.name: _param(param) for param in contract.params}, required),
+        "in": closed_object({port.name: _port(port) for port in contract.inputs}, []),
+        "params": closed_object({param.name: _param(param) for param in contract.params}, required),
     }
     needed = ["step_id", "node_id", *(["params"] if required else [])]
-    return {"title": contract.node_id, "description": contract.summary, **_object(properties, needed)}
-
-
-def _object(properties: JsonObject, required: list[str]) -> JsonObject:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return {"title": contract.node_id, "description": contract.summary, **closed_object(properties, needed)}
 
 
 def _port(port: Port) -> JsonObject:
-    return {
-        "type": "string",
-        "description": port.description,
-        "x-group": "Configuration",
-        "x-port-type": port.port_type,
-    }
+    layout = {"x-group": "Configuration", "x-port-type": port.port_type}
+    return {"type": "string", "description": port.description, **layout}
 
 
 def _param(param: Param) -> JsonObject:

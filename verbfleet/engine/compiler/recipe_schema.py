@@ -6,6 +6,7 @@ from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract, Param
 from verbfleet.schemas.recipe import Recipe
 
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _JSON_TYPES = {"int": "integer", "float": "number", "str": "string", "bool": "boolean", "str_list": "array"}
 
 
@@ -28,7 +29,7 @@ def recipe_schema(catalog: Mapping[str, Contract]) -> JsonObject:
     }
     schema["properties"]["steps"]["minItems"] = 1
     schema["properties"]["$schema"] = {"type": "string"}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": DIALECT, **schema}
 
 
 def _step_schema(contract: Contract, common: JsonObject) -> JsonObject:
@@ -38,13 +39,13 @@ def _step_schema(contract: Contract, common: JsonObject) -> JsonObject:
     properties = {
         "step_id": common["step_id"],
         "node_id": {"const": contract.node_id, "description": contract.summary},
-        "in": _closed(wiring, []),
-        "params": _closed({param.name: param_schema(param) for param in contract.params}, required),
+        "in": closed_object(wiring, []),
+        "params": closed_object({param.name: param_schema(param) for param in contract.params}, required),
         "description": common["description"],
     }
     needed = ["step_id", "node_id", "params"] if required else ["step_id", "node_id"]
-    return {"title": contract.node_id, **_closed(properties, needed)}
+    return {"title": contract.node_id, **closed_object(properties, needed)}
 
 
-def _closed(properties: JsonObject, required: list[str]) -> JsonObject:
+def closed_object(properties: JsonObject, required: list[str]) -> JsonObject:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

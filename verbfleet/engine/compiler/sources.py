@@ -4,10 +4,9 @@ import ast
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from verbfleet.engine.compiler.catalog import PACKAGE
-from verbfleet.schemas.canonical import digest
 
 FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -46,12 +45,6 @@ def reachable(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> dict
             found[symbol] = definition
             pending += definition.references.values()
     return found
-
-
-def logic_digest(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> str:
-    """Changes with any code that `roots` can reach, but not with comments, docstrings or layout."""
-    found = sorted(reachable(roots, without).items())
-    return digest([[symbol, _logic(d.tree), sorted({*d.references.values()})] for symbol, d in found])
 
 
 @cache
@@ -126,15 +119,3 @@ def bound_names(tree: ast.AST) -> set[str]:
         if not isinstance(child, (*FUNCTIONS, ast.ClassDef)):
             names |= bound_names(child)
     return names
-
-
-def _logic(tree: Any) -> Any:
-    """A syntax tree as JSON. Empty fields are left out, since newer versions of Python add some."""
-    if isinstance(tree, list):
-        return [
-            _logic(i) for i in tree if not (isinstance(i, ast.Expr) and isinstance(i.value, ast.Constant))
-        ]
-    if not isinstance(tree, ast.AST):
-        return ascii(tree)
-    fields = {name: _logic(value) for name, value in ast.iter_fields(tree) if value not in (None, [])}
-    return [type(tree).__name__, fields]

@@ -13,7 +13,7 @@ from verbfleet.engine.compiler.plan import Plan, PlanStep, PortRef
 from verbfleet.engine.run.background import Background
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ExecutorClient, UnsoundValue, step_refusal
-from verbfleet.engine.run.record import RunRecord
+from verbfleet.engine.run.state import RunState
 from verbfleet.engine.run.terminals import Terminals
 from verbfleet.errors import Refusal
 from verbfleet.schemas.canonical import JsonObject
@@ -22,7 +22,7 @@ from verbfleet.schemas.job import Progress
 T = TypeVar("T")
 
 
-class Run(RunRecord):
+class Run(RunState):
     """One execution. After a Refusal, `steps` and `warnings` still say how far it got."""
 
     def __init__(
@@ -53,11 +53,12 @@ class Run(RunRecord):
     def execute(self, *, render: bool = True) -> JsonObject:
         """Returns the terminal outputs as a `StoredOutputs` document, or nothing without `render`."""
         try:
-            with self._executor:
+            with self._executor, self._writes:
                 inputs, earlier = self._read([self._inputs_key, self._run_key])
                 self._admit_inputs(inputs)
                 self._earlier_keys = earlier["keys"] if earlier else {}
                 self._obtain_steps()
+                self._writes.wait()
                 return self._outputs(earlier) if render else {}
         except Refusal as refusal:
             self.failed = next((d.get("step_id") for d in refusal.diagnostics), None)
@@ -69,11 +70,8 @@ class Run(RunRecord):
             raise Refusal("the sandbox sent a reply that makes no sense", code="sandbox_fault") from None
         finally:
             self.sandbox_level = self._executor.level
-            try:
-                self._writes.finish()
-            finally:
-                if self._cache:
-                    self._cache.unlock_all()
+            if self._cache:
+                self._cache.unlock_all()
 
     def _pulse(self) -> None:
         self._context.pulse()

@@ -52,7 +52,7 @@ class OutputCollector:
             allowance -= self._sizes[name]
             if allowance < 0:
                 self._spill(name)
-        self._writes.finish()
+        self._writes.wait()
         ports: dict[str, JsonObject] = {}
         for name, port in self.ports.items():
             stored: JsonObject = {"port_type": port.port_type, "size": self._sizes[name]}

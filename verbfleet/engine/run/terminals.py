@@ -32,11 +32,8 @@ class Terminals:
 
     def gather(self, render: Render) -> JsonObject:
         """A `StoredOutputs` document."""
-        writes = Background(threads=PARTS_STORED_AT_ONCE)
-        try:
+        with Background(threads=PARTS_STORED_AT_ONCE) as writes:
             return self._collect(render, writes)
-        finally:
-            writes.finish()
 
     def _collect(self, render: Render, writes: Background) -> JsonObject:
         collector = OutputCollector(list(self.described), partial(self.blobs.put, self.scope), writes)

@@ -1,9 +1,11 @@
 """Responses that several routes give."""
 
 import re
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -44,6 +46,14 @@ async def waited(request: Request, service: JobService, job: Job, seconds: float
             job = await waiters_of(request).wait(service, job, seconds)
         group.cancel_scope.cancel()
     return job
+
+
+def written_by(write: Callable[[Path], object]) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+        write(path := Path(folder) / "download")
+        file = path.open("rb")
+    with file:  # Its name is gone, so nothing stays behind if the caller hangs up.
+        yield from iter(lambda: file.read(1 << 20), b"")
 
 
 def download(chunks: Iterator[bytes], file_name: str, media_type: str) -> Response:

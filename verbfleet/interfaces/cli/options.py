@@ -30,3 +30,6 @@ OutFolder = Annotated[
 OutFormat = Annotated[
     Literal["csv", "jsonl", "parquet"], typer.Option("--format", help="How --out writes records.")
 ]
+PersonalData = Annotated[
+    bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")
+]

@@ -68,13 +68,8 @@ def show_steps(steps: Sequence[StepReport]) -> None:
     def row(step: StepReport) -> list[Any]:
         seconds = None if step.seconds is None else f"{step.seconds * 1000:,.1f}"
         rows = f"{next(iter(step.rows.values())):,}" if step.rows else None
-        return [
-            step.step_id,
-            step.node_id,
-            plain(step.status.replace("_", " "), STYLES[step.status]),
-            rows,
-            seconds,
-        ]
+        state = plain(step.status.replace("_", " "), STYLES[step.status])
+        return [step.step_id, step.node_id, state, rows, seconds]
 
     out.print(table(["step", "node", "", "rows", "ms"], map(row, steps), right=["rows", "ms"]))
     out.print()
@@ -147,10 +142,8 @@ def _point_of_change(change: JsonObject) -> tuple[str, str, str]:
         where, before, after = f"first at row {first['row']}", first["baseline"], first["variant"]
     elif isinstance(before, str) and isinstance(after, str):
         words = zip_longest(before.split(), after.split())
-        where, (before, after) = (
-            "first at",
-            next((pair for pair in words if pair[0] != pair[1]), (before, after)),
-        )
+        where = "first at"
+        before, after = next((pair for pair in words if pair[0] != pair[1]), (before, after))
     old, new = (clip(json.dumps(value, ensure_ascii=False), 100) for value in (before, after))
     return f"{where}:", old, new
 

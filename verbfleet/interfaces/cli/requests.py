@@ -40,11 +40,8 @@ def recipe_field(session: Session, argument: str, overrides: Sequence[str] | Non
 
 def _document(session: Session, recipe_value: Any) -> Any:
     if isinstance(recipe_value, str):
-        return (
-            session.noun(recipe_value)
-            if is_pin(recipe_value)
-            else copy.deepcopy(bundled_recipes()[recipe_value])
-        )
+        stored = is_pin(recipe_value)
+        return session.noun(recipe_value) if stored else copy.deepcopy(bundled_recipes()[recipe_value])
     return recipe_value
 
 
@@ -106,10 +103,8 @@ def inputs_field(
     bindings = [binding.partition("=") for binding in files or ()]
     if bad := next(("".join(parts) for parts in bindings if not all(parts)), None):
         raise _usage(f"-i takes PORT=FILE, not {bad!r}")
-    if (
-        len({port for port, _, _ in bindings}) < len(bindings)
-        or [path for _, _, path in bindings].count("-") > 1
-    ):
+    ports, paths = {port for port, _, _ in bindings}, [path for _, _, path in bindings]
+    if len(ports) < len(bindings) or paths.count("-") > 1:
         raise _usage("-i may name each port once, and standard input once")
     for port, _, path in bindings:
         try:

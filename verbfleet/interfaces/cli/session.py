@@ -72,11 +72,8 @@ class _ProgressPrinter:
         self._last = ""
 
     def __call__(self, job: Job) -> None:
-        if (
-            not job.settled
-            and time.monotonic() > self._quiet_until
-            and (line := _activity(job)) != self._last
-        ):
+        is_due = not job.settled and time.monotonic() > self._quiet_until
+        if is_due and (line := _activity(job)) != self._last:
             self._last = line
             say(line, console=err)
 

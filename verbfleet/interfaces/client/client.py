@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from verbfleet.errors import Refusal
+from verbfleet.errors import file_errors
 from verbfleet.interfaces.client.connect import connect
 from verbfleet.interfaces.client.documents import read_document
 from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
@@ -148,10 +148,8 @@ class Client:
         if not isinstance(file, str | os.PathLike):
             return {"$blob": self._transport.upload(file), "format": file_format or "auto"}
         path = Path(file)
-        try:
+        with file_errors("read", path):
             stream = path.open("rb")
-        except OSError as error:
-            raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
         with stream:
             return self.upload(stream, file_format or format_of(path))
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from verbfleet.errors import Refusal, TooLarge
+from verbfleet.errors import Refusal, TooLarge, file_errors
 from verbfleet.schemas.canonical import parse_json, require_json
 
 MAX_YAML_BYTES = 1 << 20
@@ -16,11 +16,8 @@ MAX_YAML_VALUES = 200_000
 
 
 def read_document(path: Path, max_bytes: int) -> Any:
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
+    with file_errors("read", path), path.open("rb") as file:
+        data = file.read(max_bytes + 1)
     return parse_document(data, str(path), max_bytes)
 
 

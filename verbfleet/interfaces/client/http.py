@@ -61,10 +61,8 @@ class HttpTransport:
             hold = min(WATCH_SECONDS if watch else HOLD_SECONDS, max(deadline - time.monotonic(), 0))
             asked_at = time.monotonic()
             try:
-                job, read_at = (
-                    self._job("GET", "jobs", job_id, params={"wait": f"{hold:.3f}"}),
-                    time.monotonic(),
-                )
+                job = self._job("GET", "jobs", job_id, params={"wait": f"{hold:.3f}"})
+                read_at = time.monotonic()
             except Unavailable:
                 if time.monotonic() > min(deadline, read_at + self._outage_seconds):
                     raise
@@ -214,11 +212,7 @@ def _segment(name: str) -> str:
 
 def _query(given: JsonObject) -> dict[str, str]:
     """An argument that was not valid text in the shell then matches nothing, as it would directly."""
-    return {
-        name: str(value).encode(errors="replace").decode()
-        for name, value in given.items()
-        if value is not None
-    }
+    return {name: str(v).encode(errors="replace").decode() for name, v in given.items() if v is not None}
 
 
 def _chunks(stream: BinaryIO) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from verbfleet.errors import Conflict, Refusal
+from verbfleet.errors import Conflict, Refusal, file_errors
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.receipts.bundle import Bundle, open_bundle, write_bundle
 from verbfleet.receipts.ed25519 import PublicKey
@@ -48,16 +48,13 @@ def export_bundle(transport: Transport, job_id: str, path: Path, side: Side | No
     stored = StoredOutputs.model_validate_json(transport.noun(outputs_ref))
     outputs = stored.document(lambda pin: b"".join(transport.blob(pin)))
     keys = [key for record in transport.public_keys() for key in PublicKey.all_in(record.pem)]
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".verbfleet-") as scratch:
-            draft = Path(scratch) / "bundle"
-            with draft.open("wb") as file:
-                write_bundle(file, Envelope.read(envelope), outputs, transport.noun, transport.blob)
-            with open_bundle(draft, keys) as bundle:
-                contents = Contents.of(bundle)
-            draft.replace(path)
-    except OSError as error:
-        raise Refusal(f"cannot write {path}: {error.strerror}", code="file_unwritable") from None
+    with file_errors("write", path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        draft = Path(scratch) / "bundle"
+        with draft.open("wb") as file:
+            write_bundle(file, Envelope.read(envelope), outputs, transport.noun, transport.blob)
+        with open_bundle(draft, keys) as bundle:
+            contents = Contents.of(bundle)
+        draft.replace(path)
     return contents
 
 
@@ -71,11 +68,8 @@ def read_keys(paths: Iterable[Path]) -> list[PublicKey]:
     """A file may hold several keys, as `verbfleet receipt key` prints them."""
     keys = []
     for path in paths:
-        try:
-            with path.open("rb") as file:
-                text = file.read(MAX_KEY_FILE_BYTES).decode(errors="replace")
-        except OSError as error:
-            raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
+        with file_errors("read", path), path.open("rb") as file:
+            text = file.read(MAX_KEY_FILE_BYTES).decode(errors="replace")
         if not (found := PublicKey.all_in(text)):
             holds = (
                 "a private key, which is not to be shared"

@@ -12,14 +12,8 @@ PLATFORM = "verbfleet"
 MAX_VALUE_LENGTH = 4000
 
 # The format fixes these words. `case_data.GLOSSES` says what they mean.
-PREPARE, PRODUCE, ASSEMBLE, INSPECT, DELIVER, IDEMPOTENT = (
-    "预处理",
-    "主体生成",
-    "装配",
-    "检验",
-    "交付",
-    "幂等",
-)
+PREPARE, PRODUCE, ASSEMBLE = "预处理", "主体生成", "装配"
+INSPECT, DELIVER, IDEMPOTENT = "检验", "交付", "幂等"
 EFFECTS = {
     **dict.fromkeys(("ingest", "clean", "date", "text", "filter", "shape"), PREPARE),
     **dict.fromkeys(("join", "agg"), ASSEMBLE),

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from verbfleet.errors import Refusal
+from verbfleet.errors import Refusal, file_errors
 from verbfleet.interfaces.client.client import format_of
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.mcp.base import Tool
@@ -55,12 +55,10 @@ class UploadFile(Tool):
 
     def call(self, transport: Transport) -> JsonObject:
         path = Path(self.path)
-        try:
+        with file_errors("read", path):
             if not path.is_file():
                 raise Refusal(f"there is no file {path.absolute()}", code="file_unreadable")
             file = path.open("rb")
-        except OSError as error:
-            raise Refusal(f"cannot read {path}: {error.strerror}", code="file_unreadable") from None
         with file:
             return _uploaded(transport, file, format_of(path))
 

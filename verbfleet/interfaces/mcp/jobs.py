@@ -114,14 +114,10 @@ class PreviewOutput(Tool, Selects):
 
     def call(self, transport: Transport) -> JsonObject:
         outputs = Outputs(transport.job(self.job_id), transport)
-        facts = {"port_type", "size", "rows", "columns"}
+        keys = {"port_type", "size", "rows", "columns"}
         if self.name is None:
-            return {
-                "outputs": {
-                    name: port.model_dump(include=facts, exclude_none=True)
-                    for name, port in outputs.ports.items()
-                }
-            }
+            shown = {name: p.model_dump(include=keys, exclude_none=True) for name, p in outputs.ports.items()}
+            return {"outputs": shown}
         port = outputs.port(self.name)
         if port.port_type in ("records", "series"):
             value = select(outputs.page(self.name, self.offset, self.limit), self.pointer, 0)
@@ -132,7 +128,7 @@ class PreviewOutput(Tool, Selects):
             )
         else:
             value = select(outputs.value(self.name), self.pointer, self.offset)
-        return port.model_dump(include=facts, exclude_none=True) | {"value": value}
+        return port.model_dump(include=keys, exclude_none=True) | {"value": value}
 
 
 class GetReceipt(Tool):

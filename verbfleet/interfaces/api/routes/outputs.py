@@ -1,8 +1,5 @@
 """A run's terminal outputs: whole, one by one, or a page of rows."""
 
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -11,11 +8,10 @@ from pydantic import Field
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.api.dependencies import Parameters, Service
 from verbfleet.interfaces.api.openapi import content
-from verbfleet.interfaces.api.replies import download
+from verbfleet.interfaces.api.replies import download, written_by
 from verbfleet.interfaces.api.routes.jobs import TheJob
 from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
 from verbfleet.schemas.job import Report
-from verbfleet.store.blobs.store import CHUNK_BYTES
 
 router = APIRouter(prefix="/v1/jobs/{job_id}/outputs", tags=["outputs"])
 
@@ -69,7 +65,8 @@ def download_output(name: str, outputs: TheOutputs, query: Annotated[Form, Query
     _require_type(outputs, name, PORT_TYPES[form], f"the format {form}")
     records_format: RecordsFormat = "jsonl" if form == "jsonl" else "csv"
     file_name = outputs.file_name(name, records_format)
-    return download(_written(outputs, name, records_format), file_name, MEDIA_TYPES[form])
+    chunks = written_by(lambda path: outputs.write(name, path, records_format))
+    return download(chunks, file_name, MEDIA_TYPES[form])
 
 
 @router.get("/{name}/rows")
@@ -84,13 +81,3 @@ def read_rows(name: str, outputs: TheOutputs, query: Annotated[Window, Query()])
 def _require_type(outputs: Outputs, name: str, port_types: tuple[str, ...], what: str) -> None:
     if (found := outputs.port(name).port_type) not in port_types:
         raise Refusal(f"{what} is for {' and '.join(port_types)} outputs, and {name} is {found}")
-
-
-def _written(outputs: Outputs, name: str, records_format: RecordsFormat) -> Iterator[bytes]:
-    with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
-        path = Path(folder) / "output"
-        outputs.write(name, path, records_format)
-        file = path.open("rb")
-    with file:  # Its name is gone, so nothing stays behind if the caller hangs up.
-        while chunk := file.read(CHUNK_BYTES):
-            yield chunk

@@ -5,26 +5,14 @@ from typing import Annotated
 
 import typer
 
-from verbfleet.interfaces.cli.options import (
-    Files,
-    InputsFile,
-    Json,
-    OutFormat,
-    Overrides,
-    Queue,
-    RecipeArgument,
-)
+from verbfleet.interfaces.cli import options
 
 app = typer.Typer()
-
-PersonalData = Annotated[
-    bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")
-]
 
 
 @app.command(rich_help_panel="Recipes")
 def batch(
-    recipe: RecipeArgument,
+    recipe: options.RecipeArgument,
     paths: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="A case each. A folder stands for the files in it."),
@@ -32,19 +20,19 @@ def batch(
     port: Annotated[
         str | None, typer.Option(help="The port that they feed. Unset, the one that -i and --inputs leave.")
     ] = None,
-    files: Files = None,
-    inputs: InputsFile = None,
-    overrides: Overrides = None,
+    files: options.Files = None,
+    inputs: options.InputsFile = None,
+    overrides: options.Overrides = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write manifest.json and a folder per case here.")
     ] = None,
-    records_format: OutFormat = "csv",
+    records_format: options.OutFormat = "csv",
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
     ] = False,
-    personal_data: PersonalData = False,
-    queue: Queue = None,
-    as_json: Json = False,
+    personal_data: options.PersonalData = False,
+    queue: options.Queue = None,
+    as_json: options.Json = False,
 ) -> None:
     """Run a recipe on each of many files. Exits 1 if any case fails."""
     from verbfleet.interfaces.cli.cases import cases_field, save_batch
@@ -70,7 +58,7 @@ def batch(
 
 @app.command(rich_help_panel="Recipes")
 def tune(
-    recipe: RecipeArgument,
+    recipe: options.RecipeArgument,
     tries: Annotated[
         list[str],
         typer.Option(
@@ -85,9 +73,9 @@ def tune(
     minimize: Annotated[
         list[str] | None, typer.Option(metavar="STEP.METRIC[=WEIGHT]", help="A metric to lower.")
     ] = None,
-    files: Files = None,
-    inputs: InputsFile = None,
-    overrides: Overrides = None,
+    files: options.Files = None,
+    inputs: options.InputsFile = None,
+    overrides: options.Overrides = None,
     round_size: Annotated[int | None, typer.Option(metavar="N", help="Variants in a round; 25.")] = None,
     max_rounds: Annotated[int | None, typer.Option(metavar="N", help="The most rounds; 8.")] = None,
     patience: Annotated[
@@ -95,9 +83,9 @@ def tune(
     ] = None,
     target: Annotated[float | None, typer.Option(metavar="SCORE", help="Stop at this score.")] = None,
     best: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the best recipe here.")] = None,
-    personal_data: PersonalData = False,
-    queue: Queue = None,
-    as_json: Json = False,
+    personal_data: options.PersonalData = False,
+    queue: options.Queue = None,
+    as_json: options.Json = False,
 ) -> None:
     """Try values for a recipe's parameters, and rank them by its metrics."""
     from verbfleet.interfaces.cli.candidates import candidates_field, save_recipe, weights_slot

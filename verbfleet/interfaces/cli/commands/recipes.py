@@ -5,38 +5,26 @@ from typing import Annotated
 
 import typer
 
-from verbfleet.errors import Refusal
-from verbfleet.interfaces.cli.options import (
-    RECIPE_HELP,
-    Files,
-    InputsFile,
-    Json,
-    OutFolder,
-    OutFormat,
-    Overrides,
-    Queue,
-    RecipeArgument,
-)
+from verbfleet.errors import Refusal, file_errors
+from verbfleet.interfaces.cli import options
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel="Recipes")
 def run(
-    recipe: RecipeArgument,
-    files: Files = None,
-    inputs: InputsFile = None,
-    overrides: Overrides = None,
-    out: OutFolder = None,
-    records_format: OutFormat = "csv",
+    recipe: options.RecipeArgument,
+    files: options.Files = None,
+    inputs: options.InputsFile = None,
+    overrides: options.Overrides = None,
+    out: options.OutFolder = None,
+    records_format: options.OutFormat = "csv",
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
     ] = False,
-    personal_data: Annotated[
-        bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")
-    ] = False,
-    queue: Queue = None,
-    as_json: Json = False,
+    personal_data: options.PersonalData = False,
+    queue: options.Queue = None,
+    as_json: options.Json = False,
 ) -> None:
     """Run a recipe, and show its steps and report."""
     from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
@@ -54,11 +42,11 @@ def run(
 
 @app.command(rich_help_panel="Recipes")
 def check(
-    recipe: RecipeArgument,
-    files: Files = None,
-    inputs: InputsFile = None,
-    overrides: Overrides = None,
-    as_json: Json = False,
+    recipe: options.RecipeArgument,
+    files: options.Files = None,
+    inputs: options.InputsFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.Json = False,
 ) -> None:
     """Try a recipe on the head of each file, to catch a wrong column early."""
     from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
@@ -75,13 +63,13 @@ def check(
 
 @app.command("compile", rich_help_panel="Recipes")
 def compile_(
-    recipe: RecipeArgument,
-    overrides: Overrides = None,
+    recipe: options.RecipeArgument,
+    overrides: options.Overrides = None,
     emit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the standalone module here.")
     ] = None,
     graph: Annotated[bool, typer.Option("--graph", help="Print the plan as a Mermaid flowchart.")] = False,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Check a recipe without running it."""
     from verbfleet.interfaces.cli.requests import recipe_field
@@ -90,10 +78,8 @@ def compile_(
     with Session() as session:
         job = session.perform("compile-recipe", {"recipe": recipe_field(session, recipe, overrides)})
         if emit and job.succeeded and job.result:
-            try:
+            with file_errors("write", emit):
                 emit.write_bytes(b"".join(session.transport.blob(job.result["emitted_python_ref"])))
-            except OSError as error:
-                raise Refusal(f"cannot write {emit}: {error.strerror}", code="file_unwritable") from None
     if graph and job.succeeded and not as_json:
         typer.echo(job.details["mermaid"], nl=False)
     else:
@@ -102,15 +88,15 @@ def compile_(
 
 @app.command(rich_help_panel="Recipes")
 def compare(
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=RECIPE_HELP)],
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=options.RECIPE_HELP)],
     variant: Annotated[
         str | None, typer.Argument(metavar="[VARIANT]", help="Likewise. Left out, it is BASELINE with --set.")
     ] = None,
-    files: Files = None,
-    inputs: InputsFile = None,
-    overrides: Overrides = None,
-    queue: Queue = None,
-    as_json: Json = False,
+    files: options.Files = None,
+    inputs: options.InputsFile = None,
+    overrides: options.Overrides = None,
+    queue: options.Queue = None,
+    as_json: options.Json = False,
 ) -> None:
     """Run two recipes, and show what changed and why. --set applies to the variant."""
     from verbfleet.interfaces.cli.requests import inputs_field, recipe_field

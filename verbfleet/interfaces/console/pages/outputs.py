@@ -1,10 +1,7 @@
 """A run's outputs, a page at a time, and its downloads."""
 
 import json
-import tempfile
-from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -12,18 +9,16 @@ from fastapi import APIRouter, Query, Response
 from verbfleet.engine.compiler.checks import step_parents
 from verbfleet.engine.compiler.graph import ancestors
 from verbfleet.errors import NotFound
-from verbfleet.interfaces.api.replies import download
+from verbfleet.interfaces.api.replies import download, written_by
 from verbfleet.interfaces.api.routes.outputs import Form, download_output
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.receipts import export_bundle
-from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.console.previews import preview
 from verbfleet.interfaces.console.visit import Posted, SignedIn
 from verbfleet.interfaces.exports.formats import FORMATS
 from verbfleet.interfaces.exports.run import RunRecord
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.store.blobs.store import CHUNK_BYTES
 
 PAGE_ROWS = 100
 PATIENCE_SECONDS = 5
@@ -79,18 +74,9 @@ def whole_run(visit: SignedIn, job_id: str, what: str) -> Response:
         text = chosen.render(RunRecord(job, service))
         return download(iter([text.encode()]), f"{what}-{job.id}.{chosen.suffix}", chosen.media_type)
     if what == "receipt":
-        return download(_bundle(service, job.id), f"receipt-{job.id}.tar", "application/x-tar")
+        chunks = written_by(partial(export_bundle, service, job.id))
+        return download(chunks, f"receipt-{job.id}.tar", "application/x-tar")
     if what == "job":
-        return download(
-            iter([job.model_dump_json(indent=2).encode()]), f"job-{job.id}.json", "application/json"
-        )
+        text = job.model_dump_json(indent=2)
+        return download(iter([text.encode()]), f"job-{job.id}.json", "application/json")
     raise NotFound(f"a job has no download {clip(what, 80)!r}")
-
-
-def _bundle(transport: Transport, job_id: str) -> Iterator[bytes]:
-    with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
-        path = Path(folder) / "bundle"
-        export_bundle(transport, job_id, path)
-        file = path.open("rb")
-    with file:
-        yield from iter(partial(file.read, CHUNK_BYTES), b"")

@@ -8,7 +8,7 @@ from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import JobWarning, Proof, StepReport
 
 
-class RunRecord:
+class RunState:
     def __init__(self, plan: Plan, entries: Mapping[str, Entry], proving: bool) -> None:
         self.plan = plan
         self.entries = entries
