@@ -221,6 +221,40 @@ class Postgres(Server):
         return self.url(name)
 
 
+class PgBouncer(Server):
+    """In transaction mode, with two server connections that its clients get in turn."""
+
+    def __init__(self, postgres):
+        self.program = shutil.which("pgbouncer", path=f"{os.defpath}:/usr/sbin") or missing("no pgbouncer")
+        super().__init__()
+        self.run_as, self._postgres = postgres.run_as, postgres
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=verbfleet\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    def url_of(self, direct_url):
+        return direct_url.replace(f":{self._postgres.port}/", f":{self.port}/")
+
+
+class Sentinel(Redis):
+    """Watches `master` under the name `main`."""
+
+    def __init__(self, master, password):
+        super().__init__()
+        lines = [f"monitor main 127.0.0.1 {master.port} 1", f"auth-pass main {password}"]
+        lines += ["down-after-milliseconds main 500", "failover-timeout main 2000"]
+        (self.folder / "sentinel.conf").write_text("".join(f"sentinel {line}\n" for line in lines))
+
+    def command(self):
+        return [self.program, "sentinel.conf", "--sentinel", "--bind", "127.0.0.1", "--port", str(self.port)]
+
+
 class S3(Server):
     """moto's server, which restarts empty. Whatever uses it needs `env` in its environment."""
 

@@ -10,6 +10,7 @@ import subprocess
 
 import psutil
 import pytest
+import redis
 from celery import Celery
 
 from tests.support.fleet import VERBFLEET, environment
@@ -17,6 +18,7 @@ from tests.support.operating import command_json, fetch, wait_until_gone
 from tests.support.recipes import TRIAGE, bundled, samples
 from tests.support.servers import alive, eventually, free_port
 from verbfleet import Client
+from verbfleet.broker.connection import address, connect
 from verbfleet.errors import Conflict, Misconfigured, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.worker.local import LocalFleet, choose_port, listening
@@ -67,6 +69,13 @@ class Up:
         return self.process.wait(90), family
 
 
+def assert_needs_its_password(url):
+    assert connect(url).ping()
+    for without in (address(url), url.replace("@", "wrong@")):
+        with pytest.raises(redis.AuthenticationError):
+            connect(without).ping()
+
+
 def test_a_task_appears_in_flower_and_its_data_neither_there_nor_in_a_log(tmp_path):
     events = samples(TRIAGE)["ingest_events.raw_csv"].replace("checkout", CANARY)
     owners = f"service,team\n{CANARY},{CANARY}\n"
@@ -74,6 +83,7 @@ def test_a_task_appears_in_flower_and_its_data_neither_there_nor_in_a_log(tmp_pa
     failing = good | {"recipe": bundled(TRIAGE, check_contract={"required_fields": [CANARY]})}
     with Up(tmp_path, f"--port={free_port()}", VERBFLEET_LOG_LEVEL="DEBUG") as up:
         assert f"export VERBFLEET_HOME='{up.home}'" in up.said()
+        assert_needs_its_password(up.broker_url)
         eventually(lambda: "worker-1" in fetch(f"{up.flower}/workers?json=1")[1], "Flower to hear the worker")
         with Celery(broker=up.broker_url, backend=up.broker_url, set_as_current=False) as app:
             app.conf.task_send_sent_event = True
@@ -110,7 +120,8 @@ def test_with_no_redis_it_serves_jobs_restarts_what_dies_and_leaves_nothing_when
     # As in a shell that holds the line which an earlier `up` printed.
     earlier = f"redis://127.0.0.1:{free_port()}/0"
     with Up(tmp_path, PATH=os.fspath(tmp_path), VERBFLEET_BROKER_URL=earlier) as up:
-        assert (up.broker_url, "embedded" in up.said()) == (earlier, True)
+        assert (address(up.broker_url), "embedded" in up.said()) == (earlier, True)
+        assert_needs_its_password(up.broker_url)
         with pytest.raises(Conflict, match="running already"), LocalFleet(Settings(home=up.home)):
             pass
         [worker] = [child for child in up.process.children() if "--name=worker-1" in child.cmdline()]

@@ -4,12 +4,16 @@ import math
 import os
 
 from celery import Celery
+from kombu.transport import TRANSPORT_ALIASES
 
+from verbfleet.broker.url import RedisUrl
 from verbfleet.errors import Misconfigured
 from verbfleet.schemas.job import DEFAULT_QUEUE
 from verbfleet.settings import Settings
 
 SOCKET_TIMEOUT_SECONDS = 10
+UNACKED_KEY = "verbfleet:unacked"
+_TRANSPORTS = "verbfleet.broker.transport"
 
 # Celery prefers these to its configuration, and they would be meant for some other app.
 _FOREIGN_VARIABLES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND", "CONFIG_MODULE")
@@ -27,10 +31,13 @@ def create_app(settings: Settings) -> Celery:
     """It has no result backend, so that nothing but `Publisher.post` can store a result for a caller."""
     for name in _FOREIGN_VARIABLES:
         os.environ.pop(f"CELERY_{name}", None)
-    lease = settings.lease_seconds
+    lease, server = settings.lease_seconds, RedisUrl.parse(require_broker(settings))
+    # kombu chooses the transport by the URL's scheme.
+    TRANSPORT_ALIASES.update(redis=f"{_TRANSPORTS}:Transport", sentinel=f"{_TRANSPORTS}:SentinelTransport")
     app = Celery("verbfleet", set_as_current=False, fixups=[])
     app.conf.update(
-        broker_url=require_broker(settings).replace("unix://", "redis+socket://", 1),
+        broker_url=server.for_celery(),
+        broker_use_ssl=server.tls or None,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
@@ -38,6 +45,13 @@ def create_app(settings: Settings) -> Celery:
             "socket_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_keepalive": True,
+            **server.tuning,
+            "master_name": server.options.master_name,
+            "sentinel_kwargs": server.sentinel_arguments(SOCKET_TIMEOUT_SECONDS),
+            # Under kombu's shared names, the short timeout below would repeat other apps' tasks too.
+            "unacked_key": UNACKED_KEY,
+            "unacked_index_key": f"{UNACKED_KEY}-index",
+            "unacked_mutex_key": f"{UNACKED_KEY}-mutex",
             # A killed worker's messages return after this. So do those of long jobs, whose claim then fails.
             "visibility_timeout": lease,
             "unacked_restore_interval": lease / 5,

@@ -2,10 +2,12 @@
 
 import fcntl
 import os
+import secrets
 import shutil
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -71,18 +73,20 @@ class LocalFleet:
             except Unavailable:
                 # The URL may be the one that an earlier `verbfleet up` printed for this shell.
                 port = urlsplit(given).port
-                if given != _local_url(port):
+                if address(given) != f"redis://{LOOPBACK}:{port}/0":
                     raise
             else:
                 self.broker_url = given
                 return "already running"
         port = choose_port(port, BROKER_PORT)
-        self.broker_url = _local_url(port)
+        config = self._password_file()
+        self.broker_url = f"redis://:{config.read_text().split()[-1]}@{LOOPBACK}:{port}/0"
         if program := shutil.which("redis-server"):
             folder = self.home / "broker" / Identity(self._store, open_blobs(self._settings)).fleet_id
             folder.mkdir(parents=True, exist_ok=True)
             command = [
                 program,
+                str(config),
                 "--bind",
                 LOOPBACK,
                 "--port",
@@ -92,7 +96,7 @@ class LocalFleet:
                 *_REDIS_OPTIONS,
             ]
         else:
-            command = [*PYTHON, "verbfleet.broker.embedded", str(port)]
+            command = [*PYTHON, "verbfleet.broker.embedded", str(port), str(config)]
         self.processes.start([Service("broker", command, self._broker_answers, os.environ)])
         return "redis-server" if program else "embedded, since redis-server is not on PATH"
 
@@ -117,6 +121,14 @@ class LocalFleet:
         env = {key: value for key, value in os.environ.items() if key != "VERBFLEET_URL"}
         env |= {"VERBFLEET_HOME": str(self.home), "VERBFLEET_BROKER_URL": self.broker_url}
         return Service(name, [*PYTHON, "verbfleet", *arguments], ready, env)
+
+    def _password_file(self) -> Path:
+        """A Redis configuration that only its owner can read. Every user can read a command line."""
+        path = self.home / "broker.conf"
+        path.touch(0o600)
+        if not path.read_text():
+            path.write_text(f"requirepass {secrets.token_hex(16)}\n")
+        return path
 
     def _broker_answers(self) -> bool:
         with suppress(Unavailable):
@@ -154,10 +166,6 @@ def listening(port: int) -> bool:
     with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=2):
         return True
     return False
-
-
-def _local_url(port: int | None) -> str:
-    return f"redis://{LOOPBACK}:{port}/0"
 
 
 def _ping(url: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from verbfleet.broker.connection import address, connect, redis_errors
+from verbfleet.broker.url import RedisUrl
 from verbfleet.engine.cache.index import INLINE_BYTES, IndexItem
 from verbfleet.settings import Settings
 
@@ -13,8 +14,10 @@ AGES = f"{PREFIX}ages"
 SIZES = f"{PREFIX}sizes"
 """A hash of each entry's size, with their sum under the empty name."""
 LOCK = "verbfleet:cache-lock:"
-PUT_AT_ONCE = 50
+PUT_AT_ONCE = 25
 """A script holds up the whole server, and for a wide file would outlast the embedded broker's timeout."""
+SHARED_FILL = 0.7
+"""In the broker's Redis the cache fills memory only this far, or Redis would evict results to make room."""
 
 _FORGET = f"""
 local ages, sizes = KEYS[1], KEYS[2]
@@ -34,14 +37,32 @@ end
 _PUT = f"""{_FORGET}
 local ttl, bound, clock = tonumber(ARGV[1]), tonumber(ARGV[2]), redis.call('TIME')
 local now = tonumber(clock[1]) + tonumber(clock[2]) / 1e6
-for i = 3, #ARGV, 3 do
-    local key, size = ARGV[i], ARGV[i + 2]
-    redis.call('SET', '{ENTRY}' .. key, ARGV[i + 1], 'EX', ARGV[1])
-    total = total + tonumber(size) - tonumber(redis.call('HGET', sizes, key) or 0)
-    redis.call('HSET', sizes, key, size)
-    redis.call('ZADD', ages, string.format('%.6f', now), key)
-end
 local dropped, expired = {{}}, 0
+local function forget_oldest(key)
+    if forget(key) > {INLINE_BYTES} then dropped[#dropped + 1] = key end
+end
+local room, memory = math.huge, ARGV[3] ~= '0' and redis.pcall('INFO', 'memory')
+local limit = type(memory) == 'string' and tonumber(memory:match('\\nmaxmemory:(%d+)')) or 0
+if limit > 0 then room = limit * tonumber(ARGV[3]) - tonumber(memory:match('used_memory:(%d+)')) end
+for i = 4, #ARGV, 3 do
+    room = room - #ARGV[i + 1]
+    while room < 0 do
+        local oldest = redis.call('ZRANGE', ages, 0, 0)[1]
+        if not oldest then break end
+        room = room + redis.call('STRLEN', '{ENTRY}' .. oldest) + 3 * #oldest
+        forget_oldest(oldest)
+    end
+    local key, size = ARGV[i], ARGV[i + 2]
+    if room < 0 then
+        forget(key)
+        if tonumber(size) > {INLINE_BYTES} then dropped[#dropped + 1] = key end
+    else
+        redis.call('SET', '{ENTRY}' .. key, ARGV[i + 1], 'EX', ARGV[1])
+        total = total + tonumber(size) - tonumber(redis.call('HGET', sizes, key) or 0)
+        redis.call('HSET', sizes, key, size)
+        redis.call('ZADD', ages, string.format('%.6f', now), key)
+    end
+end
 while true do
     local oldest = redis.call('ZRANGE', ages, 0, 0, 'WITHSCORES')
     if #oldest == 0 then break end
@@ -49,7 +70,7 @@ while true do
         expired = expired + 1
         if tonumber(oldest[2]) > now - ttl or expired > 100 then break end
     end
-    if forget(oldest[1]) > {INLINE_BYTES} then dropped[#dropped + 1] = oldest[1] end
+    forget_oldest(oldest[1])
 end
 redis.call('HSET', sizes, '', string.format('%.0f', total))
 redis.call('EXPIRE', ages, ARGV[1])
@@ -76,7 +97,8 @@ class RedisIndex:
     def __init__(self, url: str, settings: Settings) -> None:
         self._redis: Any = connect(url)
         self.location = address(url)
-        self._limits = (settings.cache_ttl_seconds, int(settings.cache_max_bytes))
+        fill = SHARED_FILL if settings.broker_url and _server(settings.broker_url) == _server(url) else 0
+        self._limits = (settings.cache_ttl_seconds, int(settings.cache_max_bytes), fill)
         self._lease_ms = max(1, round(settings.lease_seconds * 1000))
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -114,3 +136,8 @@ class RedisIndex:
             keys = list(self._redis.scan_iter(f"{PREFIX}*", 1000))
             for start in range(0, len(keys), 1000):
                 self._redis.unlink(*keys[start : start + 1000])
+
+
+def _server(url: str) -> object:
+    parsed = RedisUrl.parse(url)
+    return parsed.hosts, parsed.socket_path, parsed.options.master_name

@@ -60,7 +60,8 @@ def up(
         say(plain("logs   ", "dim"), str(fleet.logs))
         say("\nTo use this fleet from another shell:\n")
         say(f"  export VERBFLEET_HOME={shlex.quote(str(fleet.home))}")
-        if address(fleet.broker_url) == fleet.broker_url:
+        # The credentials of a broker that somebody else runs are not this command's to print.
+        if kind != "already running" or address(fleet.broker_url) == fleet.broker_url:
             say(f"  export VERBFLEET_BROKER_URL={shlex.quote(fleet.broker_url)}")
         say("  verbfleet run tabular-anomaly-triage\n")
         say(plain("The fleet is up.", "bold green"), "Ctrl-C stops it.")
