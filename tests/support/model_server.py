@@ -33,6 +33,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def script(self, *replies):
         self.replies, self.requests, self.authorizations = list(replies), [], []
+        self.paths = []
 
     def __exit__(self, *_):
         self.closing.set()
@@ -44,7 +45,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        scripted = self.path == "/v1/chat/completions" and server.replies
+        server.paths.append(self.path)
+        scripted = self.path.partition("?")[0] == "/v1/chat/completions" and server.replies
         reply = server.replies.pop(0) if scripted else fails(404, "nothing is scripted")
         server.requests.append(request)
         server.authorizations.append(self.headers["Authorization"])

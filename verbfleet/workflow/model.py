@@ -14,6 +14,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, parse_json
 from verbfleet.settings import Settings
 
+COMPLETIONS_PATH = "/chat/completions"
 TRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
@@ -23,11 +24,18 @@ MAX_REPLY_TOKENS = 8192
 PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504, 529)
 MISFIT_STATUSES = (400, 422)
 
+_FILTERED = re.compile(rb'"code":\s*"content_(filter|policy_violation)"')
 _FENCED = re.compile(r"^```(?:json)?\s*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 class ModelUnavailable(VerbfleetError):
     code = "model_unavailable"
+
+
+class ModelRefused(ModelUnavailable):
+    """Asking again would get the same answer, so the question goes to a person."""
+
+    code = "model_refused"
 
 
 class UnusableReply(Refusal):
@@ -63,7 +71,7 @@ class _Response(NamedTuple):
 
 class Model:
     def __init__(self, settings: Settings, pulse: Callable[[], None]) -> None:
-        self._url = (settings.model_url or "").rstrip("/").removesuffix("/chat/completions")
+        self._url = settings.model_url or ""
         self._name = settings.model_name
         self._key = settings.model_key.get_secret_value().strip() if settings.model_key else ""
         self._timeout = settings.model_timeout_seconds
@@ -72,15 +80,26 @@ class Model:
         self.requests = 0  # Every request sent, whether or not a reply came.
 
     def draft(self, messages: list[JsonObject], schema: JsonObject) -> JsonObject:
-        """An endpoint that refuses to be held to a schema is asked for any JSON, and then for anything."""
-        held = {"type": "json_schema", "json_schema": {"name": "draft", "schema": schema}}
+        """An endpoint that refuses the request is asked for less: a schema that is not strict (OpenAI's
+        strict mode takes no free-form object), then any JSON, then anything."""
+
+        def held(*, strict: bool) -> JsonObject:
+            wanted = {
+                "type": "json_schema",
+                "json_schema": {"name": "draft", "schema": schema, "strict": strict},
+            }
+            return {"response_format": wanted, "max_completion_tokens": MAX_REPLY_TOKENS}
+
         request = {"messages": messages, **({"model": self._name} if self._name else {})}
         for options in (
-            {"response_format": held, "max_completion_tokens": MAX_REPLY_TOKENS},
+            held(strict=True),
+            held(strict=False),
             {"response_format": {"type": "json_object"}},
             {},
         ):
             response = self._post_patiently({**request, **options})
+            if response.status == 400 and _FILTERED.search(response.body):
+                raise ModelRefused(f"the endpoint's content filter refused the prompt{self._said(response)}")
             if response.status not in MISFIT_STATUSES:
                 break
         if response.status != 200:
@@ -126,7 +145,8 @@ class Model:
         import httpx
 
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        url = f"{self._url}/chat/completions"
+        base = httpx.URL(self._url)
+        url = base.copy_with(path=base.path.rstrip("/").removesuffix(COMPLETIONS_PATH) + COMPLETIONS_PATH)
         with httpx.stream("POST", url, json=request, headers=headers, timeout=self._timeout + 1) as response:
             body = bytearray()
             for chunk in response.iter_bytes():
@@ -148,11 +168,16 @@ class Model:
         try:
             completion = json.loads(response.body)
             choice = completion["choices"][0]
-            content = choice["message"].get("content")
+            message = choice.get("message") or {}
+            content = message.get("content")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = f"the model endpoint's reply is not a chat completion{self._said(response)}"
             raise ModelUnavailable(cause) from None
         self.usage.add(completion.get("usage"))
+        if refusal := message.get("refusal"):
+            raise ModelRefused(f"the model refused: {clip(str(refusal), 300)}")
+        if choice.get("finish_reason") in ("content_filter", "refusal"):
+            raise ModelRefused(f"the endpoint withheld the model's reply ({choice['finish_reason']})")
         if choice.get("finish_reason") == "length":
             raise UnusableReply("the reply was cut off at the model's token limit; write a shorter one")
         return _object_in(content if isinstance(content, str) else "")

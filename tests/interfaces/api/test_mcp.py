@@ -12,6 +12,7 @@ import httpx2
 import jsonschema
 import mcp
 import pytest
+from mcp import MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.fleet import VERBFLEET, environment
@@ -137,8 +138,9 @@ async def test_on_the_api_no_tool_reads_the_servers_files(real, tmp_path, mode):
         for tool in tools.values():
             jsonschema.Draft202012Validator.check_schema(tool.input_schema)
             assert len(tool.description) > 40
-        refusal = await agent("upload-file", path=str(tmp_path / "sales.csv"), fails=True)
-        assert "no tool" in refusal["error"]["message"]
+        with pytest.raises(MCPError, match="no tool") as raised:
+            await agent("upload-file", path=str(tmp_path / "sales.csv"))
+        assert raised.value.code == -32602
 
 
 async def test_a_large_result_is_cut_and_can_be_read_on_but_only_in_its_scope(real):

@@ -9,6 +9,7 @@ from tests.support.recipes import recipe, step
 from tests.support.servers import eventually
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.settings import Settings
+from verbfleet.workflow.model import Model
 
 PEOPLE = "name,email,spend\nZebulon Quux,zq@example.org,3\nYlva Frob,yf@example.org,4\n"
 SECRETS = ("Zebulon", "Quux", "example.org", "Ylva")
@@ -94,10 +95,32 @@ def test_a_busy_endpoint_is_tried_again_at_no_cost_in_attempts(assisted, model):
 
 
 def test_an_endpoint_that_takes_no_schema_is_asked_without_one(assisted, model):
-    model.script(fails(400), fails(422), says(total()))
+    model.script(fails(400), fails(400), fails(422), says(total()))
     assert compose(assisted).outcome == "recipe_ready"
     formats = [request.get("response_format", {}).get("type") for request in model.requests]
-    assert formats == ["json_schema", "json_object", None]
+    assert formats == ["json_schema", "json_schema", "json_object", None]
+    assert [sent["response_format"]["json_schema"]["strict"] for sent in model.requests[:2]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (fails(200, '{"choices": [{"message": {"content": null, "refusal": "I cannot."}}]}'), "I cannot."),
+        (says("", "content_filter"), "content_filter"),
+        (fails(400, '{"error": {"code": "content_filter"}}'), "content filter"),
+    ],
+)
+def test_a_refusal_is_not_asked_again_and_goes_to_a_person(assisted, model, reply, cause):
+    model.script(reply, says(total()))
+    [found] = compose(assisted).question.diagnostics
+    assert (found["code"], cause in found["message"], len(model.requests)) == ("model_refused", True, 1)
+
+
+@pytest.mark.parametrize("path", ["", "/", "/chat/completions"])
+def test_the_endpoints_query_is_kept(model, path):
+    model.script(says({}))
+    assert Model(Settings(model_url=f"{model.url}{path}?api-version=1"), lambda: None).draft([], {}) == {}
+    assert model.paths == ["/v1/chat/completions?api-version=1"]
 
 
 @pytest.mark.parametrize(

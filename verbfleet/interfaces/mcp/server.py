@@ -6,10 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 from anyio import to_thread
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
-from verbfleet.errors import NotFound, VerbfleetError
+from verbfleet.errors import VerbfleetError
 from verbfleet.interfaces.mcp import catalog, files, jobs
 from verbfleet.interfaces.mcp.base import Access, Started, Tool
 from verbfleet.interfaces.mcp.bounds import MAX_BYTES, Truncator
@@ -105,7 +105,8 @@ async def _call(
     tools: Mapping[str, type[Tool]], params: types.CallToolRequestParams, access: Access
 ) -> tuple[JsonObject, bool]:
     if params.name not in tools:
-        raise NotFound(f"there is no tool {clip(params.name, 80)!r}; there are {', '.join(tools)}")
+        message = f"there is no tool {clip(params.name, 80)!r}; there are {', '.join(tools)}"
+        raise MCPError(types.INVALID_PARAMS, message)
 
     def call() -> JsonObject | Started:
         require_json(params.arguments, "the call")
