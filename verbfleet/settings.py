@@ -59,7 +59,9 @@ class Settings(BaseSettings):
     """The cache's size bound, Redis and blobs together. The oldest entries go first."""
 
     max_input_bytes: ByteSize = ByteSize(1 << 30)
-    """The largest input file, before and after unpacking."""
+    """The largest input file that is read into memory, before and after unpacking."""
+    max_dataset_bytes: ByteSize = ByteSize(100 << 30)
+    """The largest file that is read as a dataset, before and after unpacking."""
     max_request_bytes: ByteSize = ByteSize(8 << 20)
     """The largest request. The client uploads larger inputs as blobs."""
     max_queued_jobs: int = Field(default=10_000, ge=1)
@@ -68,8 +70,14 @@ class Settings(BaseSettings):
     """Resident memory at which a sandbox is stopped. Each worker slot has one sandbox."""
     sandbox_output_bytes: ByteSize = ByteSize(4 << 30)
     """The most that one step, or one run's outputs, may send out of the sandbox."""
+    sandbox_disk_bytes: ByteSize = ByteSize(200 << 30)
+    """The most that one sandbox may have on disk at a time, in spilled data and results."""
     sandbox_threads: int | None = Field(default=None, ge=1)
-    """Polars threads per sandbox. Unset, `POLARS_MAX_THREADS` or one per core. Results are the same."""
+    """Threads per sandbox. Unset, `POLARS_MAX_THREADS` or one per core. Results are the same."""
+    work_dir: Path | None = None
+    """A folder on a local disk for spilled data and copies of blobs. Unset, `work` under the home folder."""
+    local_copy_bytes: ByteSize = ByteSize(20 << 30)
+    """How much of remote Parquet blobs a machine keeps. More spares downloads; the least used go first."""
     allow_unconfined_code: bool = False
     """Run proposed and adopted nodes even where the kernel cannot confine them."""
 
@@ -88,6 +96,10 @@ class Settings(BaseSettings):
     """`user:password` for Flower. Required whenever Flower listens beyond loopback."""
     flower_url: str | None = None
     """Where people reach Flower, for the console's link to it."""
+
+    @property
+    def work_path(self) -> Path:
+        return (self.work_dir or self.home / "work").expanduser().absolute()
 
     @property
     def grace_seconds(self) -> float:

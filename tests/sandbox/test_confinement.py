@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -75,11 +76,12 @@ def project():
         libraries = Path(importlib.util.find_spec("polars").origin).parents[1]
         wanted = (
             path
-            for name in ("polars", "fastexcel", "tzdata", "psutil")
+            for name in ("polars", "fastexcel", "duckdb", "tzdata", "psutil")
             for path in libraries.glob(f"*{name}*")
         )
         for path in (ROOT / "verbfleet", *wanted):
-            shutil.copytree(path, folder / path.name, copy_function=link_or_copy)
+            copy = partial(shutil.copytree, copy_function=link_or_copy) if path.is_dir() else link_or_copy
+            copy(path, folder / path.name)
         yield folder
 
 

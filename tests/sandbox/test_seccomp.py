@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.reference import missing
 from verbfleet.sandbox import seccomp
-from verbfleet.sandbox.syscalls import ARCHITECTURES, NUMBERS, numbers_on
+from verbfleet.sandbox.syscalls import ARCHITECTURES, NUMBERS, WRITING_NUMBERS, numbers_on
 
 PID = 4321
 ALLOWED, DENIED, UNKNOWN, KILLED = 0x7FFF0000, 0x50000 | errno.EPERM, 0x50000 | errno.ENOSYS, 0x80000000
@@ -26,11 +26,11 @@ def number_of(machine):
     return lambda name: library.seccomp_syscall_resolve_name_arch(token, name.encode())
 
 
-def verdict(machine, number, *arguments, architecture=None):
+def verdict(machine, number, *arguments, architecture=None, writing=False):
     call = struct.pack(
         "<IIQ6Q", number, architecture or ARCHITECTURES[machine], 0, *(*arguments, *[0] * 6)[:6]
     )
-    code, at, held = seccomp.program(machine, PID), 0, 0
+    code, at, held = seccomp.program(machine, PID, writing=writing), 0, 0
     while True:
         operation, if_so, if_not, operand = code[at]
         at += 1
@@ -47,6 +47,13 @@ def verdict(machine, number, *arguments, architecture=None):
 
 def test_the_table_agrees_with_libseccomp(machine, number_of):
     assert numbers_on(machine) == {name: number_of(name) for name in NUMBERS if number_of(name) >= 0}
+
+
+def test_a_child_with_a_scratch_folder_gains_only_the_calls_that_write_files(machine, number_of):
+    gained = {n for n in range(600) if verdict(machine, n, writing=True) != verdict(machine, n)}
+    assert gained == {number_of(name) for name in WRITING_NUMBERS if number_of(name) >= 0}
+    flags = {0o1101: ALLOWED, 0o102: ALLOWED, 0o1000: DENIED, 0o1003: DENIED}
+    assert {f: verdict(machine, number_of("openat"), 0, 0, f, writing=True) for f in flags} == flags
 
 
 def test_nothing_outside_the_table_is_allowed(machine):

@@ -11,7 +11,9 @@ from verbfleet.schemas.canonical import digest
 
 @cache
 def platform_versions() -> Mapping[str, str]:
-    libraries = {library: metadata.version(library) for library in ("polars", "tzdata", "fastexcel")}
+    libraries = {
+        library: metadata.version(library) for library in ("polars", "tzdata", "fastexcel", "duckdb")
+    }
     return {"python": platform.python_version(), **libraries, "architecture": platform.machine()}
 
 

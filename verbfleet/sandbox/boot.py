@@ -23,8 +23,8 @@ def cache_bytecode(library_folders: list[str]) -> None:
     import compileall
 
     ours = [PACKAGE / name for name in ("data", "sandbox")]
-    polars = [Path(folder, "polars") for folder in library_folders]
-    for folder in ours + polars:
+    libraries = [Path(folder, name) for folder in library_folders for name in ("polars", "duckdb")]
+    for folder in ours + libraries:
         if os.access(folder, os.W_OK):
             compileall.compile_dir(folder, quiet=2)
 
@@ -47,7 +47,7 @@ def main() -> None:
     if options["service"] == "data.executor":
         cache_bytecode(options["libraries"])
 
-    level = confine(options["libraries"])
+    level = confine(options["libraries"], options["disk_bytes"])
     service = importlib.import_module(f"verbfleet.{options['service']}")
 
     # Standard error served to explain a failed start. From here on it could carry users' data.

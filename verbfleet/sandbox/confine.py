@@ -14,7 +14,7 @@ from verbfleet.sandbox import kernel, landlock, seccomp
 CONFINED = "landlock+seccomp"
 """The level at which both layers hold. The others are `landlock`, `seccomp` and `process`."""
 
-LIBRARIES = ("polars", "_polars_runtime_32", "fastexcel", "tzdata")
+LIBRARIES = ("polars", "_polars_runtime_32", "fastexcel", "duckdb", "_duckdb", "tzdata")
 ENVIRONMENT = {
     "HOME": "/nonexistent",
     "LC_ALL": "C.UTF-8",
@@ -22,7 +22,7 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000",
-    "POLARS_OOC_MEMORY_BUDGET_FRACTION": "1000",  # Never spill to disk: no folder is writable.
+    "POLARS_OOC_MEMORY_BUDGET_FRACTION": "1000",  # Polars never spills to disk.
     "PYTHONTZPATH": "",  # Time zones come from tzdata, whose version a receipt names.
 }
 PACKAGE = Path(__file__).parents[1]
@@ -54,8 +54,15 @@ CAPABILITIES_VERSION = 0x20080522
 CAP_DAC_READ_SEARCH = 1 << 2
 
 
-def confine(library_folders: Sequence[str]) -> str:
-    """Apply every layer that this kernel has, and return the level."""
+def confine(library_folders: Sequence[str], disk_bytes: int | None = None) -> str:
+    """Apply every layer that this kernel has, and return the level.
+
+    With `disk_bytes`, the current folder is a workspace: the child may read its inputs, and write files of
+    up to that size in its scratch folder.
+    """
+    inputs, scratch = ([Path("inputs")], [Path("scratch")]) if disk_bytes else ([], [])
+    if disk_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (disk_bytes, disk_bytes))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform != "linux":
         return "process"
@@ -68,10 +75,10 @@ def confine(library_folders: Sequence[str]) -> str:
     _drop_capabilities(code)
     layers = []
     with contextlib.suppress(OSError):
-        landlock.allow_reading_only([*code, *system], listable=folders)
+        landlock.allow_only([*code, *system, *inputs], listable=folders, writable=scratch)
         layers.append("landlock")
     with contextlib.suppress(OSError):
-        seccomp.allow_computing_only()
+        seccomp.allow_computing_only(writing=bool(scratch))
         layers.append("seccomp")
     return "+".join(layers) or "process"
 
@@ -80,7 +87,12 @@ def _libraries(folder: Path) -> list[Path]:
     """A folder that is not Python's own, as after `pip install --target .`, may hold the project's files."""
     if folder.name in ("site-packages", "dist-packages"):
         return [folder]
-    return [path for name in LIBRARIES for path in folder.glob(f"*{name}*") if path.is_dir()]
+    return [
+        path
+        for name in LIBRARIES
+        for path in folder.glob(f"*{name}*")
+        if path.is_dir() or path.suffix == ".so"
+    ]
 
 
 def _drop_capabilities(code: Sequence[Path]) -> None:

@@ -11,11 +11,12 @@ from verbfleet.sandbox.kernel import call
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # The same on every architecture.
 ASK_VERSION = PATH_BENEATH = 1
 READ_FILE, READ_DIR = 1 << 2, 1 << 3
+WRITE_FILE, REMOVE_FILE, MAKE_FILE, TRUNCATE = 1 << 1, 1 << 5, 1 << 8, 1 << 14
 FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}
 """How many rights over files each version of Landlock knows."""
 
 
-def allow_reading_only(readable: Iterable[Path], listable: Iterable[Path]) -> None:
+def allow_only(readable: Iterable[Path], listable: Iterable[Path], writable: Iterable[Path] = ()) -> None:
     """Raises OSError where the kernel has no Landlock. Paths that do not exist are passed over."""
     version = call("syscall", CREATE_RULESET, None, 0, ASK_VERSION)
     files = (1 << FILE_RIGHTS[min(version, 5)]) - 1
@@ -28,6 +29,12 @@ def allow_reading_only(readable: Iterable[Path], listable: Iterable[Path]) -> No
             _allow(ruleset, path, READ_FILE | READ_DIR)
         for path in listable:
             _allow(ruleset, path, READ_DIR)
+        for path in writable:  # Plain files only: no folder, link, pipe or socket.
+            _allow(
+                ruleset,
+                path,
+                files & (READ_FILE | READ_DIR | WRITE_FILE | REMOVE_FILE | MAKE_FILE | TRUNCATE),
+            )
         call("syscall", RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)

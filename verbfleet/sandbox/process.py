@@ -17,7 +17,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import psutil
 
@@ -25,6 +25,10 @@ from verbfleet.errors import Crashed, Refusal, VerbfleetError
 from verbfleet.sandbox import kernel, wire
 from verbfleet.sandbox.confine import ENVIRONMENT, LIBRARIES
 from verbfleet.sandbox.wire import Frame
+from verbfleet.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:
+    from verbfleet.settings import Settings
 
 TICK_SECONDS = 0.05
 PIPE_BYTES = 1 << 20
@@ -43,14 +47,30 @@ class Limits:
     allow_unconfined_code: bool = False
     output_bound: str = "VERBFLEET_SANDBOX_OUTPUT_BYTES"
     """Where `output_bytes` comes from, for the refusal."""
+    disk_bytes: int = 1 << 30
+
+    @classmethod
+    def of(cls, settings: "Settings") -> "Limits":
+        sizes = settings.sandbox_memory_bytes, settings.sandbox_output_bytes
+        return cls(
+            *sizes,
+            settings.sandbox_threads,
+            settings.allow_unconfined_code,
+            disk_bytes=settings.sandbox_disk_bytes,
+        )
 
 
 class NodeFailure(Refusal):
     """The child could not do what was asked. The caller knows which step or input that concerns."""
 
-    def __init__(self, kind: str, message: str, subject: str = "") -> None:
-        super().__init__(message, code="gate_failed" if kind == "gate" else "step_failed")
-        self.subject = subject
+    def __init__(self, reply: dict[str, Any]) -> None:
+        code = {"gate": "gate_failed", "query": "query_invalid"}.get(str(reply["failure"]), "step_failed")
+        super().__init__(safe_text(reply.get("message"), 4000), code=code)
+        self.subject = str(reply.get("subject"))
+        self.details = {key: reply[key] for key in ("line", "column") if type(reply.get(key)) is int}
+        """Where in a query the fault is, and its `suggestion`."""
+        if reply.get("suggestion"):
+            self.details["suggestion"] = safe_text(reply["suggestion"], 200)
 
 
 def safe_text(said: object, limit: int) -> str:
@@ -73,16 +93,21 @@ class _Source(io.RawIOBase):
 
 class SandboxProcess:
     def __init__(
-        self, limits: Limits, service: Service = "data.executor", hash_seed: int | None = None
+        self,
+        limits: Limits,
+        service: Service = "data.executor",
+        hash_seed: int | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
         """Starts the process without waiting for it to be ready."""
         self.limits = limits
+        self.workspace = workspace
         self.reusable = True
         self.peak_bytes = 0
         self._level: str | None = None
         self._pulse: Pulse = lambda: None
         self._next_tick = 0.0
-        self._process = _spawn(limits, service, hash_seed)
+        self._process = _spawn(limits, service, hash_seed, workspace)
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
         self._reader = io.BufferedReader(_Source(self._read_into), 1 << 16)
@@ -119,13 +144,13 @@ class SandboxProcess:
             allowance -= sum(map(len, reply.payloads))
             on_part(reply)
         failure = reply.header.get("failure")
-        self.reusable = reusable and failure in (None, "data", "gate")
+        self.reusable = reusable and failure in (None, "data", "gate", "query")
         if failure == "memory":
             raise self._out_of_memory()
+        if failure == "disk":
+            raise self._out_of_disk()
         if failure:
-            raise NodeFailure(
-                failure, safe_text(reply.header.get("message"), 4000), str(reply.header.get("subject"))
-            )
+            raise NodeFailure(reply.header)
         return reply
 
     def close(self) -> None:
@@ -134,6 +159,9 @@ class SandboxProcess:
         for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
             if pipe:
                 pipe.close()
+        if self.workspace:
+            self._process.wait()
+            self.workspace.remove()
 
     def _receive(self, allowance: int) -> Frame:
         try:
@@ -173,6 +201,8 @@ class SandboxProcess:
                 return
 
     def _watch_size(self) -> None:
+        if self.workspace and self.workspace.written_bytes() > self.limits.disk_bytes:
+            raise self._out_of_disk()
         # Resident memory, because a limit on address space would stop honest Polars work.
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self._process.pid)
@@ -189,6 +219,10 @@ class SandboxProcess:
         limit = f"{self.limits.memory_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_MEMORY_BYTES)"
         return Refusal(f"the sandbox needed more memory than {limit}", code="memory_limit_exceeded")
 
+    def _out_of_disk(self) -> Refusal:
+        limit = f"{self.limits.disk_bytes >> 20:,} MiB (VERBFLEET_SANDBOX_DISK_BYTES)"
+        return Refusal(f"the sandbox needed more disk space than {limit}", code="disk_limit_exceeded")
+
     def _death(self) -> VerbfleetError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
@@ -200,9 +234,12 @@ class SandboxProcess:
         return Crashed(f"the sandbox {cause}" + (f" while starting: {said.splitlines()[-1]}" if said else ""))
 
 
-def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subprocess.Popen[bytes]":
+def _spawn(
+    limits: Limits, service: Service, hash_seed: int | None, workspace: Workspace | None
+) -> "subprocess.Popen[bytes]":
     """The kernel's parent-death signal follows the *thread* that forked, so one stays with each child."""
     options = {"parent": os.getpid(), "libraries": _library_folders(), "service": service}
+    options["disk_bytes"] = limits.disk_bytes if workspace else None
     threads = limits.threads or os.environ.get("POLARS_MAX_THREADS")
     environment = {**ENVIRONMENT, **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}
     isolation = ["-I"]
@@ -223,7 +260,7 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
                 stdout=pipe,
                 stderr=pipe,
                 env=environment,
-                cwd="/",
+                cwd=workspace.path if workspace else "/",
                 start_new_session=True,
             )
         except OSError as error:
@@ -240,4 +277,5 @@ def _spawn(limits: Limits, service: Service, hash_seed: int | None) -> "subproce
 def _library_folders() -> list[str]:
     """Where the worker finds the child's libraries. With the standard library, they are the child's path."""
     specs = map(importlib.util.find_spec, LIBRARIES)
-    return sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})
+    modules = (Path(spec.origin) for spec in specs if spec and spec.origin)
+    return sorted({str(path.parents[path.name == "__init__.py"]) for path in modules})

@@ -27,18 +27,21 @@ CLONE_THREAD, CLONE_NAMESPACES = 0x00010000, 0x7E020000
 MAP_SHARED = 0x01
 
 
-def allow_computing_only() -> None:
+def allow_computing_only(*, writing: bool = False) -> None:
     """Raises OSError where the kernel has no seccomp, or the table of calls does not cover this machine."""
     machine = os.uname().machine
     if machine not in ARCHITECTURES or sys.maxsize < 1 << 32:
         raise OSError(errno.ENOSYS, f"there is no table of system calls for {machine}")
-    install(program(machine, os.getpid()))
+    install(program(machine, os.getpid(), writing=writing))
 
 
-def program(machine: str, pid: int) -> list[Instruction]:
+def program(machine: str, pid: int, *, writing: bool = False) -> list[Instruction]:
+    """With `writing`, files may be written. Which ones is for Landlock to say."""
+    # Landlock before Linux 6.2 would let a file that is opened for reading be truncated.
+    modes, mode_mask = ((0, 0o1, 0o2, 0o1001, 0o1002), 0o1003) if writing else ((0,), WRITING)
     narrowed = {
-        "open": _only(1, 0, mask=WRITING),
-        "openat": _only(2, 0, mask=WRITING),
+        "open": _only(1, *modes, mask=mode_mask),
+        "openat": _only(2, *modes, mask=mode_mask),
         "clone": _only(0, CLONE_THREAD, mask=CLONE_THREAD | CLONE_NAMESPACES),
         # Shared pages can be held without counting as resident memory.
         "mmap": _only(3, 0, mask=MAP_SHARED),
@@ -51,7 +54,7 @@ def program(machine: str, pid: int) -> list[Instruction]:
         "prctl": _only(0, 15, 16),
     }
     code = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, ARCHITECTURES[machine]), KILL, (LOAD, 0, 0, NUMBER)]
-    for name, number in numbers_on(machine).items():
+    for name, number in numbers_on(machine, writing=writing).items():
         verdict = narrowed.get(name, [ALLOW])
         code += [(IF_EQUAL, 0, len(verdict), number), *verdict]
     # Told that a recent call is unknown, the C library falls back on an older one, which can be judged.

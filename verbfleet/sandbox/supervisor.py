@@ -1,43 +1,58 @@
-"""Which child a job gets: the slot's standing one for built-in nodes, a fresh one for any other code."""
+"""Which child a job gets: one of the slot's standing ones for built-in nodes, a fresh one for other code."""
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
 
-from verbfleet.errors import Refusal, VerbfleetError
+from verbfleet.errors import Refusal, Unavailable, VerbfleetError
 from verbfleet.sandbox.confine import CONFINED
 from verbfleet.sandbox.process import Limits, Pulse, SandboxProcess, Service
 from verbfleet.sandbox.wire import Frame
+from verbfleet.sandbox.workspace import Workspace
 
 RETIRE_ABOVE_SHARE = 0.25
 """A child that grew past this share of its memory limit is replaced: its allocator may keep it all."""
 
 
 class Sandbox:
-    """Serves one job at a time."""
+    """Serves one job at a time.
 
-    def __init__(self, limits: Limits) -> None:
+    A child without files serves every scope. One with a workspace serves a single scope, and gives way
+    when another scope needs one.
+    """
+
+    def __init__(self, limits: Limits, work_path: Path | None = None) -> None:
         self._limits = limits
-        self._standing: SandboxProcess | None = None
+        self._work_path = work_path
+        self._standing: dict[str | None, SandboxProcess] = {}
+        """By the scope whose files it may see; None for the one that has no files."""
         self._owner = os.getpid()
 
-    def warm(self) -> None:
-        """Start the standing child now, so that the next job need not wait for it."""
-        if self._owner != os.getpid():  # The child belongs to the process that this one was forked from.
-            self._standing, self._owner = None, os.getpid()
-        if self._standing and not self._standing.alive:
-            self.close()
-        self._standing = self._standing or SandboxProcess(self._limits)
+    def warm(self, files_of: str | None = None) -> None:
+        """Start a standing child now, so that the next job need not wait for it."""
+        if self._owner != os.getpid():  # The children belong to the process that this one was forked from.
+            self._standing, self._owner = {}, os.getpid()
+        for scope, child in list(self._standing.items()):
+            if not child.alive or (files_of and scope not in (None, files_of)):
+                self._standing.pop(scope).close()
+        if files_of not in self._standing:
+            self._standing[files_of] = SandboxProcess(self._limits, workspace=self._workspace(files_of))
 
-    def child(self, pulse: Pulse, *, foreign_code: bool = False) -> AbstractContextManager[SandboxProcess]:
-        return self.fresh_child(pulse, "data.executor") if foreign_code else self._standing_child(pulse)
+    def child(
+        self, pulse: Pulse, *, foreign_code: bool = False, files_of: str | None = None
+    ) -> AbstractContextManager[SandboxProcess]:
+        """With `files_of`, a scope, the child has a workspace."""
+        if foreign_code:
+            return self.fresh_child(pulse, "data.executor", files_of=files_of)
+        return self._standing_child(pulse, files_of)
 
     @contextmanager
     def fresh_child(
-        self, pulse: Pulse, service: Service, hash_seed: int | None = None
+        self, pulse: Pulse, service: Service, hash_seed: int | None = None, files_of: str | None = None
     ) -> Iterator[SandboxProcess]:
         """For proposed or adopted code, which may spoil it: it serves nothing afterwards."""
-        with closing(SandboxProcess(self._limits, service, hash_seed)) as child:
+        with closing(SandboxProcess(self._limits, service, hash_seed, self._workspace(files_of))) as child:
             child.serve(pulse)
             if child.level != CONFINED and not self._limits.allow_unconfined_code:
                 raise Refusal(
@@ -48,8 +63,9 @@ class Sandbox:
             yield child
 
     @contextmanager
-    def _standing_child(self, pulse: Pulse) -> Iterator[SandboxProcess]:
-        child = self._take_standing()
+    def _standing_child(self, pulse: Pulse, files_of: str | None) -> Iterator[SandboxProcess]:
+        self.warm(files_of)
+        child = self._standing.pop(files_of)
         ready = False
         try:
             child.serve(pulse)
@@ -58,31 +74,35 @@ class Sandbox:
         finally:
             modest = child.peak_bytes < self._limits.memory_bytes * RETIRE_ABOVE_SHARE
             if ready and child.reusable and modest:
-                self._put_back(child)
+                self._put_back(child, files_of)
             else:
                 child.close()
                 if ready:
-                    self.warm()
+                    with suppress(Unavailable):
+                        self.warm(files_of)
 
     def close(self) -> None:
-        if self._standing and self._owner == os.getpid():
-            self._standing.close()
-        self._standing = None
+        standing, self._standing = self._standing, {}
+        if self._owner == os.getpid():
+            for child in standing.values():
+                child.close()
 
-    def _take_standing(self) -> SandboxProcess:
-        self.warm()
-        child, self._standing = self._standing, None
-        assert child is not None
-        return child
+    def _workspace(self, files_of: str | None) -> Workspace | None:
+        if files_of is None:
+            return None
+        assert self._work_path, "this sandbox was given no folder to work in"
+        return Workspace(self._work_path / "sandboxes")
 
-    def _put_back(self, child: SandboxProcess) -> None:
+    def _put_back(self, child: SandboxProcess, files_of: str | None) -> None:
         try:
             child.serve(lambda: None)
             child.ask(Frame({"op": "forget"}))
+            if child.workspace:
+                child.workspace.empty()
         except VerbfleetError:
             child.close()
         else:
-            self._standing = child
+            self._standing[files_of] = child
 
 
 def shortfall(level: str) -> str | None:

@@ -82,7 +82,19 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "sysinfo": (99, 179),
 }
 
+WRITING_NUMBERS: dict[str, tuple[int, int | None]] = {
+    "pwrite64": (18, 68),
+    "ftruncate": (77, 46),
+    "fsync": (74, 82),
+    "fdatasync": (75, 83),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
+    "statfs": (137, 43),
+}
+"""Further calls for a sandbox that has a scratch folder."""
 
-def numbers_on(machine: str) -> dict[str, int]:
+
+def numbers_on(machine: str, *, writing: bool = False) -> dict[str, int]:
     column = list(ARCHITECTURES).index(machine)
-    return {name: number for name, row in NUMBERS.items() if (number := row[column]) is not None}
+    table = NUMBERS | WRITING_NUMBERS if writing else NUMBERS
+    return {name: number for name, row in table.items() if (number := row[column]) is not None}

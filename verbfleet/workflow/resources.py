@@ -38,15 +38,7 @@ class WorkerResources:
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        settings = self.settings
-        return Sandbox(
-            Limits(
-                settings.sandbox_memory_bytes,
-                settings.sandbox_output_bytes,
-                settings.sandbox_threads,
-                settings.allow_unconfined_code,
-            )
-        )
+        return Sandbox(Limits.of(self.settings), self.settings.work_path)
 
     @property
     def sandbox_level(self) -> str:
@@ -72,7 +64,7 @@ class WorkerResources:
     def verify(self, pulse: Callable[[], None] = lambda: None) -> Verification:
         # Verify under the default limits: sound code could fail an operator's tight ones.
         defaults = Settings.model_construct()
-        sandbox = Sandbox(Limits(defaults.sandbox_memory_bytes, defaults.sandbox_output_bytes))
+        sandbox = Sandbox(Limits.of(defaults), self.settings.work_path)
         try:
             found = verify_installation(
                 RunContext(DEFAULT_SCOPE, "", defaults, sandbox, self.blobs, pulse, lambda _: None)

@@ -64,7 +64,7 @@ class Lab:
         finally:
             sys.setprofile(None)
         if "failure" in reply.header:
-            raise NodeFailure(reply.header["failure"], reply.header["message"], reply.header["subject"])
+            raise NodeFailure(reply.header)
         return Frame(json.loads(json.dumps(reply.header)), reply.payloads)
 
     def _count(self, frame, event, _):

@@ -1,9 +1,13 @@
-"""Immutable files, named by the SHA-256 of their content within a scope, and stored compressed."""
+"""Immutable files, named by the SHA-256 of their content within a scope.
+
+A blob is stored compressed with zstd, unless it is Parquet, which a sandbox reads in place. Its first bytes
+tell which.
+"""
 
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +22,8 @@ from verbfleet.store.blobs.folder import Folder
 
 CHUNK_BYTES = 1 << 20
 FLEET_ID = "fleet-id"
+PARQUET = b"PAR1"
+INPUT_LIMIT = "VERBFLEET_MAX_INPUT_BYTES"
 
 _SCOPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _PATH = re.compile(r"blobs/([^/]+)/[0-9a-f]{2}/([0-9a-f]{64})\.zst")
@@ -40,20 +46,28 @@ class Blobs:
         pin = pin_of(data)
         if not self.touch(scope, pin):
             with self.backend.stage() as staged:
-                staged.write(_compressor(len(data)).compress(data))
+                staged.write(data if data.startswith(PARQUET) else _compressor(len(data)).compress(data))
                 staged.publish(_path(scope, pin), durable=True)
         return pin
 
-    def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int) -> str:
+    def put_parquet(self, scope: str, pin: str, path: Path) -> None:
+        """Store a file whose pin the caller has just computed."""
+        if not self.touch(scope, pin):
+            with path.open("rb") as file, self.backend.stage() as staged:
+                while chunk := file.read(CHUNK_BYTES):
+                    staged.write(chunk)
+                staged.publish(_path(scope, pin), durable=True)
+
+    def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int, setting: str = INPUT_LIMIT) -> str:
         """Store the rest of `stream`. One that can seek is only hashed if its content is there already."""
         size = 0
         if stream.seekable():
             start = stream.tell()
             size = stream.seek(0, io.SEEK_END) - start
-            _require_within(size, max_bytes)
+            _require_within(size, max_bytes, setting)
             stream.seek(start)
             digest = hashlib.sha256()
-            for chunk in _chunks(stream, max_bytes):
+            for chunk in _chunks(stream, max_bytes, setting):
                 digest.update(chunk)
             if self.touch(scope, pin := f"sha256:{digest.hexdigest()}"):
                 return pin
@@ -62,11 +76,13 @@ class Blobs:
         # Hashed as it is written even so, because a file can change between two readings.
         digest = hashlib.sha256()
         compressor = _compressor(size).compressobj()
+        is_plain = False
         with self.backend.stage() as staged:
-            for chunk in _chunks(stream, max_bytes):
+            for number, chunk in enumerate(_chunks(stream, max_bytes, setting)):
+                is_plain |= number == 0 and chunk.startswith(PARQUET)
                 digest.update(chunk)
-                staged.write(compressor.compress(chunk))
-            staged.write(compressor.flush())
+                staged.write(chunk if is_plain else compressor.compress(chunk))
+            staged.write(b"" if is_plain else compressor.flush())
             pin = f"sha256:{digest.hexdigest()}"
             if not self.touch(scope, pin):
                 staged.publish(_path(scope, pin), durable=True)
@@ -75,12 +91,23 @@ class Blobs:
     def get(self, scope: str, pin: str) -> bytes:
         return b"".join(self.stream(scope, pin))
 
-    def stream(self, scope: str, pin: str) -> Iterator[bytes]:
+    def stream(self, scope: str, pin: str) -> Generator[bytes, None, None]:
         """A missing blob raises at once. A damaged one raises in place of its last chunk."""
         file = self.backend.open(_path(scope, pin)) if is_pin(pin) else None
         if file is None:
             raise NotFound(f"there is no blob {clip(pin, 80)} in scope {scope!r}")
         return self._checked(file, scope, pin)
+
+    def plain_file(self, scope: str, pin: str) -> Path | None:
+        """Where the blob lies, if it is an uncompressed file in a folder."""
+        if (
+            isinstance(self.backend, Folder)
+            and is_pin(pin)
+            and (file := self.backend.open(_path(scope, pin)))
+        ):
+            with file:
+                return self.backend.root / _path(scope, pin) if _is_plain(file) else None
+        return None
 
     def touch(self, scope: str, pin: str) -> bool:
         """Whether the blob is there. If so it counts as new again, which keeps `gc` from it."""
@@ -109,10 +136,11 @@ class Blobs:
             self.backend.create(FLEET_ID, f"{candidate}\n".encode())
         return owner
 
-    def _checked(self, file: BinaryIO, scope: str, pin: str) -> Iterator[bytes]:
+    def _checked(self, file: BinaryIO, scope: str, pin: str) -> Generator[bytes, None, None]:
         digest = hashlib.sha256()
         last_chunk = b""
-        with file, zstandard.ZstdDecompressor().stream_reader(file) as plain:
+        with file:
+            plain = file if _is_plain(file) else zstandard.ZstdDecompressor().stream_reader(file)
             try:
                 while chunk := plain.read(CHUNK_BYTES):
                     if last_chunk:
@@ -167,6 +195,11 @@ def _path(scope: str, pin: str) -> str:
     return f"blobs/{folder}/{name[:2]}/{name}.zst"
 
 
+def _is_plain(file: BinaryIO) -> bool:
+    assert isinstance(file, io.BufferedReader)
+    return file.peek(len(PARQUET)).startswith(PARQUET)
+
+
 def _compressor(size: int) -> zstandard.ZstdCompressor:
     # A table that fits the processor's cache is quicker, and on rows of JSON tighter too.
     threads = 2 if size > 16 * CHUNK_BYTES else 0
@@ -174,16 +207,14 @@ def _compressor(size: int) -> zstandard.ZstdCompressor:
     return zstandard.ZstdCompressor(compression_params=tuned)
 
 
-def _chunks(stream: BinaryIO, max_bytes: int) -> Iterator[bytes]:
+def _chunks(stream: BinaryIO, max_bytes: int, setting: str) -> Iterator[bytes]:
     size = 0
     while chunk := stream.read(CHUNK_BYTES):
         size += len(chunk)
-        _require_within(size, max_bytes)
+        _require_within(size, max_bytes, setting)
         yield chunk
 
 
-def _require_within(size: int, max_bytes: int) -> None:
+def _require_within(size: int, max_bytes: int, setting: str) -> None:
     if size > max_bytes:
-        raise TooLarge(
-            f"the file is larger than the limit of {max_bytes:,} bytes (VERBFLEET_MAX_INPUT_BYTES)"
-        )
+        raise TooLarge(f"the file is larger than the limit of {max_bytes:,} bytes ({setting})")
