@@ -11,6 +11,10 @@ class StepFailure(Exception):
     """The data or the parameters are at fault. The message says where, and what to do."""
 
 
+class UnknownColumn(StepFailure):
+    """A parameter names a column that the data does not have."""
+
+
 class GateFailure(StepFailure):
     """The data as a whole missed a bar that the recipe sets, so a sample of it proves nothing."""
 

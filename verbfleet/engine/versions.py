@@ -11,9 +11,8 @@ from verbfleet.schemas.canonical import digest
 
 @cache
 def platform_versions() -> Mapping[str, str]:
-    libraries = {
-        library: metadata.version(library) for library in ("polars", "tzdata", "fastexcel", "duckdb")
-    }
+    names = ("polars", "tzdata", "fastexcel", "duckdb", "charset-normalizer")
+    libraries = {library: metadata.version(library) for library in names}
     return {"python": platform.python_version(), **libraries, "architecture": platform.machine()}
 
 

@@ -1,7 +1,6 @@
 """Splitting delimited text into cells: Polars for regular text, and a forgiving splitter for the rest."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -20,6 +19,7 @@ WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 """What Polars strips, which is a little less than Python would."""
 POLARS_FROM_CHARS = 16_000
 """Starting Polars' reader costs more than splitting shorter text here."""
+MAX_ROW_CHARS = 16_000_000
 SPLIT_STRETCH_CHARS = 4_000_000
 SPLIT_BLOCK_CHARS = 200_000
 SPLIT_BATCH_ROWS = 5_000
@@ -42,9 +42,11 @@ def scan_rows(text: str, delimiter: str, start: TextPlace, *, strip: bool) -> It
     """Each row from `start` on. A blank line has no cells."""
     read_line = re.compile(TEXT_LINE).match
     while start.offset < len(text) and (found := read_line(text, start.offset)):
+        _require_modest_row(start, found.end())
         content = found[1]
         if '"' in content:
             cells, end = _split_quoted_row(text, delimiter, start, strip)
+            _require_modest_row(start, end)
             lines = len(re.findall(r"\r\n?|\n", text[start.offset : end])) if end > found.end() else 1
         else:
             cells = content.split(delimiter) if delimiter in content or content.strip() else []
@@ -52,6 +54,14 @@ def scan_rows(text: str, delimiter: str, start: TextPlace, *, strip: bool) -> It
         following = TextPlace(end, start.line + lines)
         yield SplitRow(cells, start, following)
         start = following
+
+
+def _require_modest_row(start: TextPlace, end: int) -> None:
+    if end - start.offset > MAX_ROW_CHARS:
+        raise StepFailure(
+            f"the row on line {start.line} is longer than the limit of {MAX_ROW_CHARS:,} characters; "
+            "shorten its largest cell, or look there for a stray quote"
+        )
 
 
 def _split_quoted_row(text: str, delimiter: str, start: TextPlace, strip: bool) -> tuple[list[str], int]:
@@ -79,37 +89,6 @@ def _accept_leading_quote(cell: str, line: int) -> None:
     note("some cells begin with a quote but are not properly quoted; their quotes were kept as text")
 
 
-def split_columns(
-    text: str, delimiter: str, start: TextPlace, width: int, *, strip: bool, keep_empty_rows: bool
-) -> list[pl.Series]:
-    """The cells from `start` on, as `width` columns of text, with null for an empty cell.
-
-    Polars copies its input, so it gets 4 MB at a time. A stretch that is not plain RFC 4180 is retried in
-    small blocks, and only the blocks that hold an irregular line go through the slower `scan_rows`.
-    """
-    end = len(text)
-    while end > start.offset and text[end - 1] in "\r\n":
-        end -= 1
-    columns: list[pl.Series] = []
-    irregular_until = 0
-    spare_cells = MAX_TABLE_CELLS_PER_CHAR * len(text) + 1_000_000
-    fitter = _RowFitter(width, strip, keep_empty_rows, spare_cells, start)
-    while (start := fitter.place).offset < end or not columns:
-        size = SPLIT_BLOCK_CHARS if start.offset < irregular_until else SPLIT_STRETCH_CHARS
-        stop = text.find("\n", start.offset + size, end) + 1 or end
-        block = text[start.offset : stop]
-        if part := _split_regular_text(block.removesuffix("\n"), delimiter, width, strip):
-            fitter.place = TextPlace(stop, start.line + block.count("\n"))
-        elif size == SPLIT_STRETCH_CHARS and block:
-            irregular_until = stop
-            continue
-        else:
-            part = text_columns(fitter.fit(scan_rows(text, delimiter, start, strip=strip), stop), width)
-        columns = list(map(pl.Series.append, columns, part)) if columns else part
-    fitter.report()
-    return columns
-
-
 def text_columns(rows: Iterator[Sequence[str | None]], width: int) -> list[pl.Series]:
     """Rows turned into columns a batch at a time, so that Python never holds them all."""
     columns: list[pl.Series] = []
@@ -125,7 +104,7 @@ def _may_be_padded(text: str, delimiter: str) -> bool:
 
 def _split_regular_text(text: str, delimiter: str, width: int, strip: bool) -> list[pl.Series] | None:
     """Polars' reading, or None wherever it could differ from `scan_rows` or something deserves a note."""
-    if len(text) < POLARS_FROM_CHARS:
+    if not POLARS_FROM_CHARS <= len(text) <= MAX_ROW_CHARS:
         return None
     # A header goes first because Polars takes text that begins with "x^" for a zlib stream.
     body = "".join((delimiter.join(map(str, range(width))), "\n", text, "\n"))
@@ -164,43 +143,77 @@ def _has_empty_row(columns: list[pl.Series]) -> bool:
 
 
 @dataclass
-class _RowFitter:
-    """Brings rows to the table's width, and remembers on which lines that took an assumption."""
+class RowSplitter:
+    """Splits rows into `width` columns of text, and remembers on which lines that took an assumption."""
 
+    delimiter: str
     width: int
     strip: bool
     keep_empty_rows: bool
-    spare_cells: int
     place: TextPlace
-    assumed: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    spare_cells: int = 1_000_000
+    assumed: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Each assumption's first line, and on how many it was made."""
 
-    def fit(self, rows: Iterator[SplitRow], stop: int) -> Iterator[list[str | None]]:
+    def split(self, text: str, end: int | None = None) -> list[pl.Series]:
+        """The rows that begin from `place` on and before the offset `end`, with null for an empty cell.
+
+        Polars copies its input, so it gets 4 MB at a time. A stretch that is not plain RFC 4180 is retried
+        in small blocks, and only the blocks that hold an irregular line go through the slower `scan_rows`.
+        """
+        if end is None:
+            end = len(text)
+            while end > self.place.offset and text[end - 1] in "\r\n":
+                end -= 1
+        columns: list[pl.Series] = []
+        irregular_until = 0
+        self.spare_cells += MAX_TABLE_CELLS_PER_CHAR * end
+        while (start := self.place).offset < end or not columns:
+            size = SPLIT_BLOCK_CHARS if start.offset < irregular_until else SPLIT_STRETCH_CHARS
+            stop = text.find("\n", start.offset + size, end) + 1 or end
+            block = text[start.offset : stop]
+            if part := _split_regular_text(block.removesuffix("\n"), self.delimiter, self.width, self.strip):
+                self.place = TextPlace(stop, start.line + block.count("\n"))
+            elif size == SPLIT_STRETCH_CHARS and block:
+                irregular_until = stop
+                continue
+            else:
+                rows = scan_rows(text, self.delimiter, start, strip=self.strip)
+                part = text_columns(self._fitted(rows, stop), self.width)
+            columns = list(map(pl.Series.append, columns, part)) if columns else part
+        return columns
+
+    def _fitted(self, rows: Iterator[SplitRow], stop: int) -> Iterator[list[str | None]]:
         """The rows that begin before the offset `stop`."""
         padding = WHITE_SPACE if self.strip else ""
         while self.place.offset < stop:
             cells, (_, line), self.place = next(rows)
             if not cells:
-                self.assumed["skipped blank lines"].append(line)
+                self._assume("skipped blank lines", line)
             elif len(cells) > 1 and not self.keep_empty_rows and not "".join(cells).strip():
-                self.assumed["skipped rows that hold only separators"].append(line)
+                self._assume("skipped rows that hold only separators", line)
             else:
                 cells = cells if len(cells) == self.width else self._resized(cells, line)
                 yield [cell.strip(padding) or None for cell in cells]
 
+    def _assume(self, what: str, line: int) -> None:
+        first, count = self.assumed.get(what, (line, 0))
+        self.assumed[what] = first, count + 1
+
     def _resized(self, cells: list[str], line: int) -> list[str]:
         if len(cells) > self.width:
             _refuse_extra_cells(cells, self.width, line)
-            self.assumed["ignored separators after the last column"].append(line)
+            self._assume("ignored separators after the last column", line)
             return cells[: self.width]
         self.spare_cells -= self.width - len(cells)
         if self.spare_cells < 0:
             raise StepFailure(f"the header has {self.width} columns, but most rows have only a few cells")
-        self.assumed[f"padded rows of fewer than {self.width} cells with nulls"].append(line)
+        self._assume(f"padded rows of fewer than {self.width} cells with nulls", line)
         return cells + [""] * (self.width - len(cells))
 
     def report(self) -> None:
-        for what, lines in self.assumed.items():
-            note(f"{what} (line {lines[0]}" + (f" and {len(lines) - 1} more)" if lines[1:] else ")"))
+        for what, (line, count) in self.assumed.items():
+            note(f"{what} (line {line}" + (f" and {count - 1} more)" if count > 1 else ")"))
 
 
 def _refuse_extra_cells(cells: list[str], width: int, line: int) -> None:

@@ -5,13 +5,7 @@ import re
 
 from verbfleet.data.steps import StepFailure, note
 
-BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
-    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
-    (codecs.BOM_UTF8, "UTF-8"),
-    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
-    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
-)
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 BINARY_SIGNATURES = {
     rb"PK\x03\x04": "a zip archive; unpack it first",
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file; save it as CSV or as plain .xlsx",
@@ -29,57 +23,63 @@ BINARY_SIGNATURES = {
 }
 
 
-def decode_text(data: bytes) -> str:
-    """Plain UTF-8 comes out unchanged. Any other reading is noted, and a doubtful one is refused."""
-    for mark, encoding in BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            note(f"read the file as {encoding}, as its byte-order mark says")
-            return _decode_strictly(data[len(mark) :], encoding)
-    for signature, kind in BINARY_SIGNATURES.items():
-        if re.match(signature, data):
-            raise StepFailure(f"the file is not text: it looks like {kind}")
-    top = data[:4096]
-    for encoding, high, low in (("UTF-16-LE", top[1::2], top[::2]), ("UTF-16-BE", top[::2], top[1::2])):
-        if high.count(0) > len(high) / 3 and low.count(0) * 20 < high.count(0) and len(high) > 1:
-            note(f"read the file as {encoding}")
-            return _decode_strictly(data, encoding)
-    controls = len(re.findall(rb"[\x00-\x08\x0e-\x19]", top))
-    if controls > len(top) / 3:
-        raise StepFailure("the file is not text: it looks like binary data")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        if controls > len(top) / 100:
-            raise StepFailure("the file is not text: it looks like binary data") from None
-    if not _looks_western(data):
-        return _decode_strictly(data, "UTF-8")
-    text = _decode_strictly(data, "Windows-1252")
-    example = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text[max(_first_high_byte(data) - 20, 0) :][:60])
-    note(f"the file is not UTF-8; read it as Windows-1252, which gives {example and example[0]!r}")
-    return text
-
-
-def _first_high_byte(data: bytes) -> int:
-    found = re.search(rb"[\x80-\xff]", data)
-    return found.start() if found else 0
-
-
-def _looks_western(data: bytes) -> bool:
-    """Western text has an accent here and there. Other scripts, and damaged UTF-8, have runs of them."""
-    start = _first_high_byte(data)
-    sample = data[start : start + 1_000_000]
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    is_utf8 = [run.decode(errors="ignore").encode() == run for run in runs]
-    in_long_runs = sum(len(run) for run in runs if len(run) > 2 and len(set(run)) > 1)
-    return sum(is_utf8) * 100 < len(runs) and in_long_runs * 3 < sum(map(len, runs))
-
-
-def _decode_strictly(data: bytes, encoding: str) -> str:
+def decode_text(data: bytes, encoding: str = "") -> str:
+    encoding = require_encoding(encoding) if encoding else find_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding).count("\n") + 1
+        raise undecodable(error) from None
+
+
+def require_encoding(name: str) -> str:
+    try:
+        b"a".decode(name, errors="ignore")
+    except (LookupError, ValueError):
         raise StepFailure(
-            f"line {line} is not valid {encoding} (byte 0x{data[error.start]:02x}): the file is damaged, or "
-            "its encoding cannot be told from its content. Save it as UTF-8"
+            f"`encoding` is {name[:40]!r}; use a name such as shift_jis or windows-1251"
         ) from None
+    return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
+def find_encoding(data: bytes) -> str:
+    """UTF-8 if the data is that. Else UTF-16, UTF-32 or Windows-1252 with a note, or a refusal."""
+    for signature, kind in BINARY_SIGNATURES.items():
+        if re.match(signature, data):
+            raise StepFailure(f"the file is not text: it looks like {kind}")
+    if data.startswith(codecs.BOM_UTF8):
+        note("read the file as UTF-8, as its byte-order mark says")
+        return "utf-8-sig"
+    top = data[:4096]
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or top.count(0) * 6 > len(top)
+    fault = StepFailure("the file is not text: it looks like binary data, or damaged UTF-16")
+    if not is_wide:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            fault = undecodable(error)
+            if not data[: error.start].isascii():
+                raise fault from None
+        else:
+            return "utf-8"
+    import charset_normalizer
+
+    # The default threshold refuses a short price list for its euro signs, so it is kept for other scripts.
+    threshold = 0.2 if re.search(rb"[\x80-\xff]{3}", data) and not is_wide else 1.0
+    candidates = WIDE_ENCODINGS if is_wide else ["cp1252"]
+    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=threshold).best()
+    if match is None or (is_wide and "\0" in str(match)):
+        raise fault
+    name = match.encoding.upper().replace("_", "-").replace("CP", "Windows-")
+    word = re.search(r"\b\w{0,20}[^\x00-\x7f]\w{0,20}|[^\x00-\x7f]", str(match)[:1_000_000])
+    example = f", which gives {word[0]!r}; `encoding` overrules that" if word and not is_wide else ""
+    note(f"the file is not UTF-8; read it as {name}{example}")
+    return match.encoding
+
+
+def undecodable(error: UnicodeDecodeError, lines_above: int = 0) -> StepFailure:
+    line = lines_above + error.object[: error.start].count(b"\n") + 1
+    return StepFailure(
+        f"line {line} is not valid {error.encoding.upper()} (byte 0x{error.object[error.start]:02x}): "
+        "the file is binary data, damaged, or in another encoding. Save it as UTF-8, or set `encoding` "
+        "to a name such as shift_jis or windows-1251"
+    )

@@ -4,8 +4,9 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, BinaryIO
 
 from verbfleet.data.formats.encodings import decode_text
 from verbfleet.data.formats.json_files import read_json, unwrap_rows
@@ -17,75 +18,103 @@ from verbfleet.data.steps import StepFailure
 
 FILE_FORMATS = ("auto", "text", "csv", "json", "jsonl", "parquet", "xlsx")
 TABLE_FILE_NAMES = {"parquet": "a Parquet file", "xlsx": "an Excel workbook"}
+GZIP_SIGNATURE, ZIP_SIGNATURE = b"\x1f\x8b", b"PK\x03\x04"
 GZIP_CHUNK_BYTES = 1 << 22
 LINE_WITH_QUOTES = r'(?:[^"\r\n]++|(?<![^,;|\t \r\n])"(?:[^"]++|"")*+"|")*+(?:\r\n?|\n|\Z)'
 """A line, or several where a quoted cell spans them."""
 
 
 def decode_file(
-    data: bytes, file_format: str, port_type: str, *, max_bytes: int, head: int | None = None
+    data: bytes,
+    file_format: str,
+    port_type: str,
+    *,
+    max_bytes: int,
+    head: int | None = None,
+    encoding: str = "",
 ) -> Any:
     """The file as a node takes it at a port of that type.
 
     `max_bytes` bounds what compressed data may unpack to. With `head`, the value holds only about that many
     of the first rows or lines.
     """
+    if port_type != "records":
+        return decode_plain_file(
+            data, file_format, port_type, max_bytes=max_bytes, head=head, encoding=encoding
+        )
     try:
-        return _decode_file(data, file_format, port_type, max_bytes, head)
+        return _decode_records(_unpacked(data, max_bytes), file_format, max_bytes, head, encoding)
     except StepFailure as failure:
-        if port_type != "records" or not any(f"`{name}`" in str(failure) for name in TableOptions._fields):
+        if not any(f"`{name}`" in str(failure) for name in TableOptions._fields):
             raise
+        raise StepFailure(f"{failure}. To set parameters, read it with an `ingest.dataset` step") from None
+
+
+def decode_plain_file(
+    data: bytes,
+    file_format: str,
+    port_type: str,
+    *,
+    max_bytes: int,
+    head: int | None = None,
+    encoding: str = "",
+) -> Any:
+    """`decode_file` for every port type but `records`."""
+    data = _unpacked(data, max_bytes)
+    is_text_port = port_type in ("text", "artifact")
+    if table_format := table_format_of(data, file_format):
         raise StepFailure(
-            f"{failure}. To set parameters, read it as CSV with an `ingest.csv_rows` step"
-        ) from None
-
-
-def _decode_file(data: bytes, file_format: str, port_type: str, max_bytes: int, head: int | None) -> Any:
-    if file_format not in FILE_FORMATS:
-        raise StepFailure(f"{file_format!r} is not a file format; use one of {', '.join(FILE_FORMATS)}")
-    if data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data, max_bytes)
-    if table_format := _table_format(data, file_format):
-        if port_type != "records":
-            advice = "save it as CSV" if port_type in ("text", "artifact") else "save it as JSON"
-            raise StepFailure(
-                f"the file is {TABLE_FILE_NAMES[table_format]}, which a {port_type} port cannot take; "
-                f"{advice}, or bind it to a records port, where it needs no `ingest.csv_rows` step"
-            )
-        read = read_parquet_records if table_format == "parquet" else read_xlsx_records
-        return read(data, max_bytes=max_bytes, head=head)
-    text = decode_text(data)
-    if port_type in ("text", "artifact"):
-        return _first_lines(text, head)
-    if port_type == "records" and not _is_json(text, file_format):
-        return read_delimited(_first_lines(text, head), TableOptions())
+            f"the file is {TABLE_FILE_NAMES[table_format]}, which a {port_type} port cannot take; save it as "
+            f"{'CSV' if is_text_port else 'JSON'}, or bind it to a records port, where it needs no "
+            "`ingest.csv_rows` step"
+        )
+    text = decode_text(data, encoding)
+    if is_text_port:
+        return first_lines(text, head)
     if file_format == "csv":
         raise StepFailure(f"a {port_type} port takes a JSON file, not CSV")
-    lines = file_format == "jsonl" and not (port_type == "records" and re.match(r"\s*\[", text))
-    value = read_json(text, lines=lines, head=head if port_type in ("records", "series") else None)
-    if port_type == "records":
-        value = unwrap_rows(value)
-    return from_json(value[:head] if port_type == "records" and isinstance(value, list) else value, port_type)
+    value = read_json(text, lines=file_format == "jsonl", head=head if port_type == "series" else None)
+    return from_json(value, port_type)
 
 
-def _gunzip(data: bytes, max_bytes: int) -> bytes:
-    unpacked = io.BytesIO()
+def _decode_records(data: bytes, file_format: str, max_bytes: int, head: int | None, encoding: str) -> Any:
+    if table_format := table_format_of(data, file_format):
+        read = read_parquet_records if table_format == "parquet" else read_xlsx_records
+        return read(data, max_bytes=max_bytes, head=head)
+    text = decode_text(data, encoding)
+    if is_json(text, file_format):
+        return from_json(json_rows(text, file_format, head), "records")
+    return read_delimited(first_lines(text, head), TableOptions())
+
+
+def json_rows(text: str, file_format: str, head: int | None) -> Any:
+    lines = file_format == "jsonl" and not re.match(r"\s*\[", text)
+    rows = unwrap_rows(read_json(text, lines=lines, head=head))
+    return rows[:head] if isinstance(rows, list) else rows
+
+
+def _unpacked(data: bytes, max_bytes: int) -> bytes:
+    return b"".join(gunzipped(io.BytesIO(data), max_bytes)) if data.startswith(GZIP_SIGNATURE) else data
+
+
+def gunzipped(packed: BinaryIO, max_bytes: int) -> Iterator[bytes]:
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        with gzip.GzipFile(fileobj=packed) as file:
             while chunk := file.read(GZIP_CHUNK_BYTES):
-                unpacked.write(chunk)
-                if unpacked.tell() > max_bytes:
+                if file.tell() > max_bytes:
                     raise StepFailure(f"the gzip file unpacks to more than the limit of {max_bytes:,} bytes")
+                yield chunk
     except (OSError, EOFError, zlib.error) as error:
         raise StepFailure(f"the gzip file is damaged or cut short: {error}") from None
-    return unpacked.getvalue()
 
 
-def _table_format(data: bytes, file_format: str) -> str | None:
+def table_format_of(data: bytes, file_format: str) -> str | None:
     """`parquet` or `xlsx` if the content is that, whatever the file's name says."""
+    if file_format not in FILE_FORMATS:
+        raise StepFailure(f"{file_format!r} is not a file format; use one of {', '.join(FILE_FORMATS)}")
     if data.startswith(b"PAR1") and (data.endswith(b"\x00PAR1") or file_format == "parquet"):
         return "parquet"
-    if data.startswith(b"PK\x03\x04") and (b"xl/workbook.xml" in data or file_format == "xlsx"):
+    if data.startswith(ZIP_SIGNATURE) and (b"xl/workbook.xml" in data or file_format == "xlsx"):
         return "xlsx"
     if file_format in TABLE_FILE_NAMES:
         # `decode_text` fails on another binary format, and names it.
@@ -94,13 +123,13 @@ def _table_format(data: bytes, file_format: str) -> str | None:
     return None
 
 
-def _is_json(text: str, file_format: str) -> bool:
+def is_json(text: str, file_format: str) -> bool:
     if file_format in ("auto", "text"):
         return re.match(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[\[\]{"]|-?[0-9.]++\s*+[,\]]))', text) is not None
     return file_format != "csv"
 
 
-def _first_lines(text: str, head: int | None) -> str:
+def first_lines(text: str, head: int | None) -> str:
     """A header and about `head` more lines."""
     if head is None:
         return text

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import polars as pl
 
+from verbfleet.data.records.amounts import AMOUNT_PATTERN
 from verbfleet.data.records.cells import MISSING_MARKERS
 from verbfleet.data.records.columns import counted, listed
 from verbfleet.data.steps import StepFailure, note
@@ -17,7 +19,7 @@ PERIOD_PATTERN = r"(?:19|20)[0-9]{2}(?:-[0-9]{2}){0,2}"
 
 
 def is_figure(cell: str) -> bool:
-    return re.fullmatch(FIGURE_PATTERN, cell.strip()) is not None
+    return re.fullmatch(f"{FIGURE_PATTERN}|{AMOUNT_PATTERN}", cell.strip()) is not None
 
 
 def filled_cells(row: Sequence[str]) -> list[str]:
@@ -104,6 +106,39 @@ def _heads_figures(header: Sequence[str], below: Sequence[Sequence[str]]) -> boo
         if is_name and cells and all(map(is_figure, cells[1:] or cells)):
             return True
     return False
+
+
+def two_row_header(
+    rows: Sequence[Sequence[str]], header_at: int, first_line: int
+) -> tuple[int, list[str]] | None:
+    """Where neither of two rows names every column but together they do: the upper's place, and the names.
+
+    `Q1,,Q2,` above `Units,Amount,Units,Amount` gives `Q1 Units`, `Q1 Amount` and so on.
+    """
+    for place in range(max(header_at - 1, 0), min(header_at + 1, len(rows) - 2)):
+        pairs = [(a.strip(), b.strip()) for a, b in zip_longest(rows[place], rows[place + 1], fillvalue="")]
+        used = [pair for pair in pairs if any(pair)]
+        if any(len(set(filled_cells(row))) == len(used) for row in rows[place : place + 2]):
+            continue
+        cells = [cell for pair in used for cell in pair]
+        if any(is_figure(cell) and not re.fullmatch(PERIOD_PATTERN, cell) for cell in cells):
+            continue
+        names, group = [], ""
+        for upper, lower in pairs:
+            group = upper or group
+            names.append(f"{group} {lower}".strip() if lower else upper)
+            group = group if lower else ""
+        is_grouped = any(upper and lower for upper, lower in used[1:])
+        below = [row for row in rows[place + 2 :] if row_span(row)]
+        if (
+            is_grouped
+            and len(set(filled_cells(names))) == len(used)
+            and _heads_figures(rows[place + 1], below)
+        ):
+            line = first_line + place
+            note(f"joined lines {line} and {line + 1} into the header {listed(filled_cells(names))}")
+            return place, names
+    return None
 
 
 def note_titles(rows: Sequence[Sequence[str]], header_line: int) -> None:

@@ -6,6 +6,7 @@ A row is dropped only on evidence, and always with a note.
 import math
 import re
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -31,6 +32,7 @@ FOOTNOTE_PATTERN = (
     r"```|# |\(\d+ rows?( affected)?\)|(sources?|notes?):|(generated|exported|printed)(:| on | at | by )"
 )
 MAX_FOOTNOTES = 10
+INNER_TOTAL_LABELS = ("Total", "TOTAL", "Subtotal")
 
 
 def table_height(columns: TextColumns) -> int:
@@ -93,49 +95,60 @@ def drop_footnotes(columns: TextColumns) -> TextColumns:
     return columns
 
 
-def drop_totals_row(
-    columns: TextColumns, as_numbers: Callable[[TextColumns], Mapping[str, pl.Series]]
-) -> TextColumns:
-    """Drop the last row if it is labelled as a total, or not at all, and its figures are the sums."""
-    height = table_height(columns)
-    if height < 2 or len(columns) < 2:
-        return columns
-    row = {
-        name: cell for name, cell in _filled_row(columns, -1).items() if cell.lower() not in MISSING_MARKERS
-    }
+class ColumnTotal(NamedTuple):
+    """A numeric column's last value, and the sum and count of those above it."""
+
+    last: float | None
+    above: float
+    terms: int
+
+
+def ends_in_totals(
+    tail: TextColumns, height: int, first_column_nulls: int, totals: Callable[[], Mapping[str, ColumnTotal]]
+) -> bool:
+    """Whether the last row is labelled as a total, or not at all, and its figures are the sums.
+
+    `tail` is the table or its last rows. The other arguments describe the whole table.
+    """
+    if height < 2 or len(tail) < 2:
+        return False
+    row = {name: cell for name, cell in _filled_row(tail, -1).items() if cell.lower() not in MISSING_MARKERS}
     figures = {name: cell for name, cell in row.items() if is_figure(cell)}
     label = next((c for c in row.values() if re.fullmatch(TOTAL_PATTERN, c.lower().strip(":* "))), None)
-    first = next(iter(columns.values()))
-    unlabelled = row == figures and first[-1] is None and first.null_count() == 1 and height > 2
-    if figures and (label or unlabelled):
-        numbers = {name: column for name, column in as_numbers(columns).items() if name in figures}
-        sums = [name for name, column in numbers.items() if _ends_in_sum(column, figures[name])]
-        checked = [name for name, column in numbers.items() if column[-1] or column.head(-1).sum()]
-        if label and sums and len(sums) * 2 <= len(checked):
-            raise StepFailure(
-                f"the last row is labelled {label!r} and holds the sum of {sums[0]!r}, but not of "
-                f"{next(name for name in checked if name not in sums)!r}. Set `skip_last_rows` to 1 if it "
-                "is a totals row, or `detect` to false if it is data"
-            )
-        if sums and (label or (sums == checked and len(sums) > 1 and height > 3)):
-            note(f"skipped the last row, which holds the totals of {', '.join(map(repr, sums[:5]))}")
-            columns = slice_table(columns, last=1)
-        elif label or (sums and sums == checked):
-            doubt = f"is labelled {label!r} but does not hold the sums" if label else "may hold totals"
-            note(f"kept the last row, which {doubt}; `skip_last_rows` drops it")
-    _note_inner_totals(first.head(-1))
-    return columns
+    starts_empty = next(iter(tail.values()))[-1] is None
+    unlabelled = row == figures and starts_empty and first_column_nulls == 1 and height > 2
+    if not figures or not (label or unlabelled):
+        return False
+    numbers = {name: total for name, total in totals().items() if name in figures}
+    sums = [name for name, total in numbers.items() if _is_sum(total, figures[name])]
+    # Rates do not add up, so a percentage that is no sum says nothing.
+    checked = [n for n, t in numbers.items() if n in sums or ((t.last or t.above) and "%" not in figures[n])]
+    if label and sums and len(sums) * 2 <= len(checked):
+        raise StepFailure(
+            f"the last row is labelled {label!r} and holds the sum of {sums[0]!r}, but not of "
+            f"{next(name for name in checked if name not in sums)!r}. Set `skip_last_rows` to 1 if it "
+            "is a totals row, or `detect` to false if it is data"
+        )
+    if sums and (label or (sums == checked and len(sums) > 1 and height > 3)):
+        note(f"skipped the last row, which holds the totals of {', '.join(map(repr, sums[:5]))}")
+        return True
+    if label or (sums and sums == checked):
+        doubt = f"is labelled {label!r} but does not hold the sums" if label else "may hold totals"
+        note(f"kept the last row, which {doubt}; `skip_last_rows` drops it")
+    return False
 
 
-def _ends_in_sum(numbers: pl.Series, written: str) -> bool:
+def _is_sum(total: ColumnTotal, written: str) -> bool:
     """Rounded figures may miss their rounded total by a little."""
-    total, above = numbers[-1], numbers.head(-1).drop_nulls().cast(pl.Float64)
-    decimals = re.search(r"[.,]([0-9]+)$", written) if numbers.dtype == pl.Float64 else None
-    rounding = 0.5 * 10.0 ** -len(decimals[1] if decimals else "") * (len(above) + 1)
-    return bool(total) and math.isclose(above.sum(), total, abs_tol=min(rounding, abs(total) / 1000))
+    if not total.last:
+        return False
+    decimals = re.search(r"[.,]([0-9]+)[^0-9]*$", written)
+    places = len(decimals[1]) if decimals and not (len(decimals[1]) == 3 and total.last % 1 == 0) else 0
+    rounding = 0.5 * 10.0**-places * (total.terms + 1)
+    return math.isclose(total.above, total.last, abs_tol=min(rounding, abs(total.last) / 1000))
 
 
-def _note_inner_totals(labels: pl.Series) -> None:
-    for word in ("Total", "TOTAL", "Subtotal"):
+def note_inner_totals(labels: pl.Series, rows_above: int = 0) -> None:
+    for word in INNER_TOTAL_LABELS:
         if (found := labels == word).any():
-            note(f"row {first_row(found)} is labelled {word!r} and was kept as data")
+            note(f"row {rows_above + first_row(found)} is labelled {word!r} and was kept as data")

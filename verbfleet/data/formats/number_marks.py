@@ -1,80 +1,114 @@
-"""Numbers written with a decimal comma or thousands marks, respelled so that typing reads them."""
+"""Which decimal mark each column of a file is written with."""
 
 import re
 from collections.abc import Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
+from verbfleet.data.records.amounts import (
+    AMBIGUOUS_PATTERN,
+    AMOUNT_PATTERN,
+    ZERO_DASH_PATTERN,
+    NumberMarks,
+    likeliest_decimal,
+    split_amounts,
+)
 from verbfleet.data.records.cells import first_present_cells, is_missing_marker
-from verbfleet.data.records.columns import counted, quoted
-from verbfleet.data.records.series import first_row
-from verbfleet.data.steps import StepFailure, note
-
-THOUSANDS_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f\u2009", "'": "'\u2019", "none": ""}
+from verbfleet.data.records.columns import CellFailure, counted, quoted
+from verbfleet.data.records.series import count_true, first_row
+from verbfleet.data.steps import note
 
 
-class NumberMarks(NamedTuple):
-    decimal: str = "auto"
-    thousands: str = "auto"
-    delimiter: str = ","
-    """Of the file. It is the only hint where cells such as `1,200` can be read in two ways."""
-
-    def decimals(self) -> list[str]:
-        """The decimal marks that are still possible."""
-        if self.decimal == self.thousands != "auto":
-            raise StepFailure(f"`decimal_mark` and `thousands_mark` cannot both be {self.decimal!r}")
-        return [mark for mark in ".," if self.decimal in ("auto", mark) and mark != self.thousands]
-
-    def grouping(self, decimal: str) -> str:
-        """The characters that may stand between thousands."""
-        kinds = THOUSANDS_MARKS if self.thousands == "auto" else [self.thousands]
-        return "".join(THOUSANDS_MARKS[kind] for kind in kinds).replace(decimal, "")
-
-    def pattern(self, decimal: str) -> str:
-        whole = "0|[1-9][0-9]*"
-        if grouping := self.grouping(decimal):
-            whole += f"|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+"
-        if "," in grouping:
-            whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
-        return f"^-?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+class Convention(NamedTuple):
+    kind: Literal["numbers", "amounts", "mixed"]
+    """Bare numbers; numbers with currency signs, brackets or the like; or either among a few words."""
+    decimal: str
+    ambiguous: bool = False
+    """Whether a cell that stays text, such as `1.200 €`, would be another number under the other mark."""
 
 
-def respell_numbers(
+def find_conventions(
     columns: Mapping[str, pl.Series], typed: Mapping[str, pl.Series], marks: NumberMarks
-) -> dict[str, pl.Series]:
-    """Those of the columns that hold such numbers, in plain spelling. `typed` is their plain typing.
+) -> dict[str, Convention]:
+    """The columns that hold numbers which plain typing, given as `typed`, would miss or misread.
 
     A column that fits one decimal mark settles it for the columns that fit both.
     """
     guessing = len(marks.decimals()) > 1
-    texts_and_floats = [name for name in columns if typed[name].dtype != pl.Int64]
-    suspects = [name for name in texts_and_floats if _may_hold_marks(columns[name], marks)]
+    suspects = [
+        n for n, texts in columns.items() if typed[n].dtype != pl.Int64 and _may_hold_marks(texts, marks)
+    ]
     plain_floats = [name for name in suspects if typed[name].dtype == pl.Float64]
     fitting = _fitting_columns(columns, [name for name in suspects if name not in plain_floats], marks)
-    if not fitting and "." in marks.decimals() and (marks.delimiter == "," or not guessing):
+    texts = {name: c for name, c in columns.items() if typed[name].dtype == pl.String and name not in fitting}
+    others = {name: found for name, column in texts.items() if (found := _amounts_or_mixed(column, marks))}
+    if not fitting and not others and "." in marks.decimals() and (marks.delimiter == "," or not guessing):
         return {}
     fitting |= _fitting_columns(columns, plain_floats, marks)
     if guessing:
         fitting = _without_codes(columns, fitting, marks)
     shown = {fits[0] for fits in fitting.values() if len(fits) == 1}
-    respelled, readings = {}, []
-    for name, fits in fitting.items():
-        texts = columns[name]
-        if name in plain_floats and fits == ["."]:
-            continue
-        decimal = fits[0] if len(fits) == 1 else _settle_decimal(name, texts, shown, marks)
-        plain = _plain_spelling(texts, decimal, marks.grouping(decimal))
-        if (changed := plain != texts).any():
-            respelled[name] = plain
-            readings.append(
-                f"in {quoted(name)} read {texts.filter(changed)[0]!r} as {plain.filter(changed)[0]}"
-            )
-    if guessing and readings:
+    shown = shown or {fits[0] for _, fits in others.values() if len(fits) == 1}
+    candidates = {name: (Convention("numbers", ""), fits) for name, fits in fitting.items()} | others
+    conventions = {}
+    for name, (convention, fits) in candidates.items():
+        decimal = fits[0] if len(fits) == 1 else _settle_decimal(name, columns[name], shown, marks)
+        if decimal == "," or name not in plain_floats:
+            conventions[name] = convention._replace(decimal=decimal)
+    if guessing:
+        _note_readings(columns, conventions, marks)
+    return conventions
+
+
+def respelled(texts: pl.Series, convention: Convention, marks: NumberMarks) -> pl.Series:
+    """The cells with their digits in plain spelling. Words, and what stands around the digits, stay."""
+    if convention.kind == "numbers":
+        return marks.plain_spelling(texts, convention.decimal)
+    before, digits, after = texts.str.extract_groups(AMOUNT_PATTERN).struct.unnest()
+    fits = digits.str.contains(marks.pattern(convention.decimal)).fill_null(False)
+    return (before + marks.plain_spelling(digits, convention.decimal) + after).zip_with(fits, texts)
+
+
+def _note_readings(
+    columns: Mapping[str, pl.Series], conventions: Mapping[str, Convention], marks: NumberMarks
+) -> None:
+    readings = []
+    for name, convention in conventions.items():
+        if convention.kind == "numbers" or convention.ambiguous:
+            texts, plain = columns[name], respelled(columns[name], convention, marks)
+            if (changed := plain != texts).any():
+                readings.append(
+                    f"in {quoted(name)} read {texts.filter(changed)[0]!r} as {plain.filter(changed)[0]}"
+                )
+    if readings:
         more = f", and likewise in {counted(len(readings) - 3, 'more column')}" if readings[3:] else ""
         note(f"{', '.join(readings[:3])}{more}; if that is wrong, set `decimal_mark`")
-    return respelled
+
+
+def _amounts_or_mixed(texts: pl.Series, marks: NumberMarks) -> tuple[Convention, list[str]] | None:
+    """The kind of a text column that holds numbers, and the decimal marks that fit it."""
+    ambiguous = texts.str.contains(marks.doubtful_pattern()).any()
+    first = first_present_cells(texts)
+    if not ambiguous and not all(re.search(f"{AMOUNT_PATTERN}|{ZERO_DASH_PATTERN}", cell) for cell in first):
+        return None
+    cells = texts.filter(~is_missing_marker(texts))
+    # Codes such as `0042` and `+44` are common, and not worth taking apart.
+    if not ambiguous and cells.str.contains("^[+]?[0-9 ]*$").all():
+        return None
+    amounts = split_amounts(cells)
+    fits = likeliest_decimal(amounts, marks)
+    is_number = amounts.fit(marks, fits[0])
+    words = cells.filter(~is_number)
+    if words.is_empty():
+        return Convention("amounts", "", ambiguous), fits
+    ambiguous = cells.filter(is_number).str.contains(marks.doubtful_pattern()).any()
+    return (
+        (Convention("mixed", "", True), fits)
+        if ambiguous and count_true(is_number) >= words.n_unique()
+        else None
+    )
 
 
 def _may_hold_marks(texts: pl.Series, marks: NumberMarks) -> bool:
@@ -117,22 +151,18 @@ def _without_codes(
 
 
 def _settle_decimal(name: str, texts: pl.Series, shown: set[str], marks: NumberMarks) -> str:
-    doubtful = texts.filter(texts.str.contains("[.,]"))
+    doubtful = texts.filter(texts.str.contains(AMBIGUOUS_PATTERN))
     if len(shown) == 1:
         return next(iter(shown))
-    if doubtful.is_empty() or marks.delimiter == ",":
+    if doubtful.is_empty() or marks.delimiter == "," or re.search("[$£¥₹][^.]*,", doubtful[0]):
         return "."
     cell = doubtful[0]
     readings = f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}"
-    if "." in cell and marks.delimiter != ";" and not shown:
-        note(f"column {name!r}: {cell!r} could be {readings}; took the first, which `decimal_mark` overrules")
+    if not marks.delimiter or ("." in cell and marks.delimiter != ";" and not shown):
+        taken = "first" if "." in cell else "second"
+        note(
+            f"column {name!r}: {cell!r} could be {readings}; took the {taken}, which `decimal_mark` overrules"
+        )
         return "."
-    raise StepFailure(
-        f"column {name!r}, row {first_row(texts == cell)}: {cell!r} could be {readings}. "
-        'Set `decimal_mark` to "." or ",", or list the column in `text_columns`'
-    )
-
-
-def _plain_spelling(texts: pl.Series, decimal: str, grouping: str) -> pl.Series:
-    replacements = dict.fromkeys(grouping, "") | {decimal: "."}
-    return texts.str.replace_many(replacements)
+    remedy = 'Set `decimal_mark` to "." or ",", or list the column in `text_columns`'
+    raise CellFailure(name, cell, f"row {first_row(texts == cell)}", f"could be {readings}. {remedy}")

@@ -149,7 +149,7 @@ def range_rule(
 
     Give either bound or both. A cell that is no number offends; a missing one does not.
     """
-    offends = ~is_in_range(numbers_or_nan(column_of(rows, field)), min_value, max_value)
+    offends = ~is_in_range(numbers_or_nan(column_of(rows, field), field), min_value, max_value)
     bounds = [
         f"{word} {bound:.15g}"
         for word, bound in (("from", min_value), ("up to", max_value))

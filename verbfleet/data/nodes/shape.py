@@ -82,7 +82,7 @@ def sort_key(rows: Records, field: str) -> pl.Series:
     column = column_of(rows, field)
     if column.dtype in (pl.Int64, pl.Float64):
         return column
-    numbers = numbers_or_nan(column)
+    numbers = numbers_or_nan(column, field)
     words = numbers.is_nan()
     if not words.any() and numbers.null_count() < len(numbers):
         return numbers if largest_magnitude(numbers) < LARGEST_EXACT_INTEGER else exact_ranks(column, numbers)

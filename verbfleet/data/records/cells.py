@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from verbfleet.data.records.values import Records
+from verbfleet.data.steps import note
 
 MISSING_MARKERS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 """In any letter case."""
@@ -14,6 +15,24 @@ INTEGER_PATTERN = r"^-?(?:0|[1-9][0-9]*)$"
 NUMBER_PATTERN = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 CODE_RANGES = (("+", ","), ("-00", "-0:"), ("00", "0:"))
 """Where text that begins with a plus sign or a padding zero sorts."""
+COMBINING_MARKS = "\u0300-\u036f\u3099\u309a\u1161-\u11c2"
+INVISIBLE_CHARACTERS = "\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
+"""Soft hyphens, zero-width spaces and direction marks. Not joiners, which change how text looks."""
+
+
+def composed_accents(texts: pl.Series) -> pl.Series:
+    """Unicode NFC of the cells that hold a combining mark."""
+    decomposed = texts.str.contains(f"[{COMBINING_MARKS}]")
+    return texts.str.normalize("NFC").zip_with(decomposed, texts) if decomposed.any() else texts
+
+
+def note_invisible(name: str, texts: pl.Series) -> None:
+    """SQL compares text exactly, so a dataset's reader says where that will surprise."""
+    if texts.str.contains(f"[{INVISIBLE_CHARACTERS}]").any():
+        note(
+            f"column {name[:60]!r} holds invisible characters such as zero-width spaces, so cells that look "
+            "the same may not match; `regexp_replace(cell, '\\p{Cf}', '', 'g')` removes them"
+        )
 
 
 def is_missing_marker(texts: pl.Series) -> pl.Series:

@@ -25,7 +25,7 @@ from verbfleet.data.records.values import (
     json_column,
     mixed_column,
 )
-from verbfleet.data.steps import StepFailure
+from verbfleet.data.steps import StepFailure, UnknownColumn
 
 MOST_NAMES_LISTED = 30
 LONGEST_QUOTATION = 60
@@ -75,7 +75,7 @@ def describe_unknown(name: str, known: Iterable[str], noun: str) -> str:
 def find_column(rows: Records, name: str) -> str:
     found = match_column(rows, name)
     if found is None:
-        raise StepFailure(describe_unknown(name, rows.columns, "column"))
+        raise UnknownColumn(describe_unknown(name, rows.columns, "column"))
     return found
 
 
@@ -178,3 +178,11 @@ def named_columns(pairs: Iterable[tuple[str, pl.Series]]) -> dict[str, pl.Series
             raise StepFailure(f"two columns of the result would be named {quoted(name)}")
         columns[name] = column
     return columns
+
+
+class CellFailure(StepFailure):
+    """One cell is at fault. A reader that saw only a summary of the column adds the cell's place later."""
+
+    def __init__(self, column: str, cell: str, place: str, fault: str) -> None:
+        super().__init__(f"column {quoted(column)}, {place}: {quoted(cell)} {fault}")
+        self.column, self.cell, self.fault = column, cell, fault

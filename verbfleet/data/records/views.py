@@ -7,57 +7,112 @@ from typing import Any
 
 import polars as pl
 
-from verbfleet.data.records.cells import MISSING_MARKERS
+from verbfleet.data.records.amounts import (
+    AMBIGUOUS_PATTERN,
+    Amounts,
+    NumberMarks,
+    likeliest_decimal,
+    split_amounts,
+)
+from verbfleet.data.records.cells import MISSING_MARKERS, is_missing_marker
 from verbfleet.data.records.columns import column_of, counted, find_column, quoted
 from verbfleet.data.records.series import count_true, first_row, map_distinct, recomputed
 from verbfleet.data.records.spelling import as_text, float_texts, text_of_json
 from verbfleet.data.records.values import JSON_CELLS, MIXED_NUMBERS, Records, column_parts
 from verbfleet.data.steps import StepFailure, note
 
-SPELLED_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+DATE_OR_TIME = (
+    r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}\b|[0-9]+:[0-5][0-9]|[0-9]{1,2}[- ][A-Za-z]{3,9}[- ][0-9]"
+)
 LONGEST_MARKER = max(map(len, MISSING_MARKERS))
 LARGEST_INT64 = 2.0**63
 
 
 def as_numbers(rows: Records, name: str) -> pl.Series:
     """The column as floats, with null for what is missing. A cell that is no number fails the step."""
-    column = column_of(rows, name)
-    numbers = numbers_or_nan(column)
+    column, name = column_of(rows, name), find_column(rows, name)
+    numbers = numbers_or_nan(column, name)
     if column.dtype in (pl.String, JSON_CELLS) and (unreadable := numbers.is_nan()).any():
         row = first_row(unreadable)
         cell = as_text(column.slice(row - 1, 1)).item()
         raise StepFailure(
-            f"column {quoted(find_column(rows, name))} holds {quoted(cell)} in row {row}, which is not a "
-            "number; correct the cell, or filter such rows out first"
+            f"column {quoted(name)} holds {quoted(cell)} in row {row}, which {_why_no_number(cell)}"
         )
     return numbers
 
 
-def numbers_or_nan(column: pl.Series) -> pl.Series:
-    """Null for what is missing, and NaN for what is no number."""
+def _why_no_number(cell: str) -> str:
+    if re.match(DATE_OR_TIME, cell):
+        return "is a date or time; use `filter.by_date`, `date.bucket` or `shape.sort`, or a SQL step"
+    if not numbers_or_nan(pl.Series([cell])).is_nan().any():
+        return (
+            "does not fit the decimal mark of the other cells; correct it, or set `decimal_mark` where the "
+            "file is read"
+        )
+    return "is not a number; correct the cell, or filter such rows out first"
+
+
+def numbers_or_nan(column: pl.Series, name: str | None = None) -> pl.Series:
+    """Null for what is missing, and NaN for what is no number.
+
+    Given the column's name, this also refuses mixed currencies and notes a decimal mark that it assumed.
+    """
     if column.dtype == MIXED_NUMBERS:
         return column_parts(column)[0]
     if column.dtype not in (pl.String, JSON_CELLS):
         return column.cast(pl.Float64)
-    is_json = column.dtype == JSON_CELLS
-    texts = column_parts(column)[0] if is_json else column
+    if column.dtype == pl.String:
+        return _numbers_of_texts(column, name)
+    cells = column_parts(column)[0]
+    is_text = cells.str.starts_with('"').fill_null(False)
+    numbers = cells.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    unreadable = ~numbers.is_finite().fill_null(False) & (cells != "null").fill_null(False)
+    texts = map_distinct(cells.set(~is_text, None), text_of_json, pl.String)
+    return _numbers_of_texts(texts, name).zip_with(is_text, numbers.set(unreadable, math.nan))
+
+
+def _numbers_of_texts(texts: pl.Series, name: str | None) -> pl.Series:
     numbers = texts.cast(pl.Float64, strict=False)
-    plain = numbers.is_finite().fill_null(False)
-    others = map_distinct(texts.set(plain, None), number_of_json if is_json else number_of_text, pl.Float64)
-    return numbers.zip_with(plain, others)
+    if numbers.null_count() == texts.null_count() and numbers.is_finite().all():
+        return numbers
+    texts = texts.str.strip_chars()
+    texts = texts.set(is_missing_marker(texts), None)
+    numbers, doubt = texts.cast(pl.Float64, strict=False), None
+    if numbers.null_count() > texts.null_count():
+        marks, amounts = NumberMarks(), split_amounts(texts)
+        decimals = likeliest_decimal(amounts, marks)
+        if decimals == [","] and not _shows_decimal_commas(amounts):
+            decimals = ["."]
+        written = amounts.spelled(marks, decimals[0]).cast(pl.Float64, strict=False)
+        # Under a decimal comma, `1.200` is 1200 and `1.5` is no number.
+        plain = (
+            numbers if decimals[0] == "." else numbers.set(texts.str.contains("[.]").fill_null(False), None)
+        )
+        numbers = written.fill_null(plain)
+        if name is not None and numbers.null_count() == texts.null_count():
+            _require_one_unit(name, texts, amounts)
+            if len(decimals) > 1 or decimals == [","]:
+                doubt = texts.str.contains(AMBIGUOUS_PATTERN if len(decimals) > 1 else "[.,]").arg_true()
+    if name is not None and doubt is not None and len(doubt):
+        cell, number = texts[doubt[0]], numbers[doubt[0]]
+        note(f"In {quoted(name)}, read {quoted(cell)} as {number:.15g}, and the other cells likewise.")
+    return numbers.set(~numbers.is_finite().fill_null(False) & texts.is_not_null(), math.nan)
 
 
-def number_of_text(text: str) -> float | None:
-    text = text.strip()
-    if text.lower() in MISSING_MARKERS:
-        return None
-    return float(text) if SPELLED_NUMBER.fullmatch(text) and math.isfinite(float(text)) else math.nan
+def _shows_decimal_commas(amounts: Amounts) -> bool:
+    """A lone `1,5` among integers may be a list or a slip."""
+    commas = amounts.digits.str.contains("[.,]")
+    return (commas & (amounts.unit != "")).any() or count_true(commas) * 2 > commas.count()
 
 
-def number_of_json(text: str) -> float | None:
-    if text in ("true", "false"):
-        return float(text == "true")
-    return number_of_text(text_of_json(text) or "")
+def _require_one_unit(name: str, texts: pl.Series, amounts: Amounts) -> None:
+    if clash := amounts.clashing_units():
+        usual, odd = clash
+        mixed = "percentages with other numbers" if "%" in texts[usual] + texts[odd] else "currencies"
+        raise StepFailure(
+            f"column {quoted(name)} mixes {mixed}: row {odd + 1} holds {quoted(texts[odd])}, but row "
+            f"{usual + 1} holds {quoted(texts[usual])}; convert them to one unit, or filter the rows first"
+        )
 
 
 def as_keys(rows: Records, name: str) -> pl.Series:

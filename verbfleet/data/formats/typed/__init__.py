@@ -1,0 +1,1 @@
+"""What `typed_files` builds its queries with."""
