@@ -4,14 +4,37 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verbfleet.errors import VerbfleetError
+    from verbfleet.errors import Refusal, StepFailed, Unanswered, VerbfleetError
     from verbfleet.interfaces.client.client import Client
+    from verbfleet.schemas.inputs import BlobRef
     from verbfleet.schemas.job import Job
+    from verbfleet.workflow.flow import Flow
+    from verbfleet.workflow.pack import Pack
+    from verbfleet.workflow.steps import Retry
 
-__all__ = ["Client", "Job", "VerbfleetError"]
+__all__ = [
+    "BlobRef",
+    "Client",
+    "Flow",
+    "Job",
+    "Pack",
+    "Refusal",
+    "Retry",
+    "StepFailed",
+    "Unanswered",
+    "VerbfleetError",
+]
 
 # Imported on first use: the sandbox and `verbfleet --help` load this package too, and need none of them.
-_HOMES = {"Client": "interfaces.client.client", "Job": "schemas.job", "VerbfleetError": "errors"}
+_HOMES = {
+    "Client": "interfaces.client.client",
+    "Job": "schemas.job",
+    "BlobRef": "schemas.inputs",
+    "Flow": "workflow.flow",
+    "Pack": "workflow.pack",
+    "Retry": "workflow.steps",
+    **dict.fromkeys(("Refusal", "StepFailed", "Unanswered", "VerbfleetError"), "errors"),
+}
 
 
 def __getattr__(name: str) -> Any:

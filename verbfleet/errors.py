@@ -65,6 +65,24 @@ class Misconfigured(VerbfleetError):
     code = "misconfigured"
 
 
+class StepFailed(VerbfleetError):
+    """A step's function raised, or ran out of time, on its last try. Uncaught, it fails the job."""
+
+    code = "step_failed"
+
+
+class Unanswered(VerbfleetError):
+    """A question's `timeout` passed, and it has no `default`. Uncaught, it fails the job."""
+
+    code = "question_expired"
+
+
+class WorkflowError(VerbfleetError):
+    """A workflow's own code is at fault, so its job fails. `retry` goes on from its journal."""
+
+    code = "workflow_failed"
+
+
 class Crashed(VerbfleetError):
     """The sandbox process died. The job is tried again, up to the crash cap."""
 

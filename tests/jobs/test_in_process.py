@@ -108,7 +108,7 @@ def test_an_errors_text_goes_on_the_job_and_never_in_the_log(service, caplog, ki
 
 def test_children_and_grandchildren_run_on_the_one_slot_and_a_bad_one_spoils_no_other(fleet):
     service = fleet.service("lab", "author")
-    children = [["echo", {"value": 1}], ["ecko", {}], ["fan", {"value": [["echo", {"value": 2}]]}]]
+    children = [["echo", {"value": 1}], ["echo", {"valeu": 1}], ["fan", {"value": [["echo", {"value": 2}]]}]]
     job = run(service, "fan", value=children, meta={"queue": "long"})
     assert job.result["value"] == [["done", 1], ["done", None], ["done", [["done", 2]]]]
     found = service.jobs(parent_id=job.id).jobs

@@ -2,10 +2,13 @@
 
 import time
 
+from sqlalchemy import select
+
 from tests.support.fleet import RealFleet
 from tests.support.servers import eventually
 from tests.support.workload import audit, count, known_runs
 from verbfleet.store.database.jobs import IS_OPEN
+from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 
 FLEET_KEYS = ("_kombu.binding", "verbfleet:fleet-id")
@@ -46,7 +49,10 @@ def soak(folder, *, database_url, total, workers, lease_seconds, sizes=(), say=l
         assert sorted(line["job_id"] for line in lines if line["message"] == "job started") == sorted(
             expected
         )
-        eventually(lambda: not count(fleet.store, jobs.c.due_at.is_not(None)), "every result to be published")
+        eventually(
+            lambda: not fleet.store.database.run(select(events).where(events.c.due_at.is_not(None)).limit(1)),
+            "every result to be published",
+        )
         eventually(lambda: not redis.exists("verbfleet", "unacked"), "the queue to empty")
         keys = [key.decode() for key in redis.scan_iter(count=1000)]
         lasting = [key for key in keys if not key.startswith(FLEET_KEYS) and redis.ttl(key) == -1]

@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 import time
+from functools import wraps
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,9 +17,10 @@ from verbfleet import errors
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import digest
-from verbfleet.schemas.job import Findings, Progress, Question, Receipt, Request
+from verbfleet.schemas.job import Findings, Progress, Receipt, Request
 from verbfleet.settings import load_settings
-from verbfleet.workflow.verb import Ask, ChildJob, Done, Spawn, Verb
+from verbfleet.workflow.durable import run_workflow
+from verbfleet.workflow.verb import Done, Verb
 
 TOYS = {}
 
@@ -99,33 +102,41 @@ def throw(request, context):
     raise getattr(errors, kind, ValueError)(text)
 
 
-@toy
-def ask(request, context):
-    context.pulse()
-    if context.answer:
-        return done({"answer": context.answer.value, "by": context.answer.actor, "memory": context.memory})
-    question = Question(prompt="How many?", answer_schema={"type": "integer"})
-    return Ask(question, {"z": 1, "a": 2}, **(request.value or {}))
+def workflow(function):
+    code = {"name": "toys", "version": "1", "sha256": ""}
+    return wraps(function)(
+        lambda request, context: run_workflow(context, code, lambda flow: function(flow, request))
+    )
 
 
 @toy
-def fan(request, context):
-    """Spawns a child for each `[verb, request]`."""
-    if not context.memory:
-        return Spawn([ChildJob(*child) for child in request.value], {"spawned": True})
-    return done([[child.state, child.result and child.result["value"]] for child in context.children()])
+@workflow
+def ask(flow, request):
+    """`value` holds further arguments of `flow.ask`."""
+    answer = flow.ask("count", {"type": "integer"}, prompt="How many?", **(request.value or {}))
+    return done({"answer": answer, "by": flow.answered_by("count")})
+
+
+@toy
+@workflow
+def fan(flow, request):
+    """Runs a child for each `[verb, request]`. Neighbours with the same verb run side by side."""
+    groups = groupby(request.value, lambda child: child[0])
+    children = [job for verb, group in groups for job in flow.map(verb, verb, [each for _, each in group])]
+    return done([[child.state, child.result and child.result["value"]] for child in children])
 
 
 class ToyFleet(Fleet):
     """It has no sandbox and verifies no code, so its workers start in a fraction of the time."""
 
-    def __init__(self, settings):
-        super().__init__(settings, TOYS)
+    def __init__(self, settings, packs=None):
+        super().__init__(settings, TOYS, packs)
 
     @property
     def resources(self):
         sandbox = SimpleNamespace(warm=lambda: None)
         parts = {"nouns": self.store.nouns, "blobs": self.blobs, "sandbox": sandbox}
+        parts |= {"settings": self.settings, "cache": self.cache}
         return SimpleNamespace(**parts, sandbox_level="none", verify_at_boot=lambda: None)
 
 

@@ -103,14 +103,14 @@ def test_no_tuning_runs_more_than_the_cap(client, monkeypatch):
 
 
 def test_a_parent_that_dies_between_rounds_spawns_each_round_once(client, monkeypatch):
-    undisturbed, spawn, dies = tune(client, round_size=2), Transitions.spawn, itertools.cycle([True, False])
+    undisturbed, spawn, dies = tune(client, round_size=2), Transitions.pause, itertools.cycle([True, False])
 
     def dying(*arguments):
         if next(dies):
             raise Crashed("killed")
         return spawn(*arguments)
 
-    monkeypatch.setattr(Transitions, "spawn", dying)
+    monkeypatch.setattr(Transitions, "pause", dying)
     job = tune(client, round_size=2)
     assert job.attempt == undisturbed.attempt + 3 and len(client.jobs(parent_id=job.id)) == 4
     assert job.result["rounds"] == undisturbed.result["rounds"]

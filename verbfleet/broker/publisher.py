@@ -45,9 +45,9 @@ class Publisher:
     ) -> None:
         """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids."""
         commands: list[tuple[str | bytes | int, ...]] = [
-            ("LPUSH", queued.queue, _message(queued)) for queued in back
+            ("LPUSH", queued.route, _message(queued)) for queued in back
         ]
-        commands += [("RPUSH", queued.queue, _message(queued)) for queued in reversed(front)]
+        commands += [("RPUSH", queued.route, _message(queued)) for queued in reversed(front)]
         if settled:
             commands.append(("PUBLISH", SETTLED_CHANNEL, " ".join(settled)))
         for task_id, result in (results or {}).items():
@@ -100,7 +100,7 @@ def _message(queued: QueuedJob) -> str:
     headers = {"lang": "py", "task": TASK_PREFIX + queued.verb, "id": queued.job_id, ACCEPTED_HEADER: True}
     properties = {
         "correlation_id": queued.job_id,
-        "delivery_info": {"exchange": "", "routing_key": queued.queue},
+        "delivery_info": {"exchange": "", "routing_key": queued.route},
         "delivery_tag": str(uuid.uuid4()),
         "body_encoding": "base64",
     }

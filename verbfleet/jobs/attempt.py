@@ -33,6 +33,7 @@ class Attempt:
         self.claim = claim
         self.progress: Progress | None = None
         self.performing = True
+        self.wrote_entry = False
         self.lost = False
         """The job was cancelled, or has been given to another."""
         self._bound = bound_seconds

@@ -10,8 +10,8 @@ from verbfleet.errors import Unavailable
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.settings import Settings
-from verbfleet.store.database.overdue import Overdue
 from verbfleet.store.database.updates import JobUpdates, QueuedJob
+from verbfleet.store.store import Store
 
 STARVED_LEASES = 20
 """A job that has been queued for this many leases is sent again even if the queue seems to hold it."""
@@ -23,13 +23,14 @@ class BrokerDispatcher:
     def __init__(
         self,
         publisher: Publisher,
-        overdue: Overdue,
+        store: Store,
         identity: Identity,
         events: JobEvents,
         settings: Settings,
     ) -> None:
         self._publisher = publisher
-        self._overdue = overdue
+        self._store = store
+        self._overdue = store.overdue
         self._identity = identity
         self._events = events
         self._grace = settings.grace_seconds
@@ -95,13 +96,13 @@ class BrokerDispatcher:
         suspects, self._suspects = self._suspects, {}
         for queue in self._overdue.queues():
             self.announce(JobUpdates(resumed=self._take_lost(queue, suspects.get(queue))))
-        self.announce(self._overdue.take_unpublished())
+        self.announce(self._store.undelivered())
 
     def mark_published(self) -> None:
         job_ids, self._published = self._published, []
         self._marked_at = time.monotonic()
         with suppress(Unavailable):
-            self._overdue.mark_published(job_ids)
+            self._store.events.mark_delivered(job_ids)
 
     def close(self) -> None:
         self._closed.set()

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from verbfleet.engine.cache.stores import open_cache
@@ -12,7 +11,9 @@ from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.jobs.in_process import InProcessDispatcher
 from verbfleet.jobs.intake import JobIntake, Sender
+from verbfleet.jobs.packs import InstalledPacks
 from verbfleet.jobs.service import JobService
+from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.job import DEFAULT_SCOPE, Meta
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import open_blobs
@@ -30,7 +31,13 @@ IN_PROCESS_WORKER = "local"
 class Fleet:
     """Threads may share one. Nothing connects, and nothing slow is imported, until it is needed."""
 
-    def __init__(self, settings: Settings, verbs: "Mapping[str, Verb[Any]] | None" = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        verbs: "Mapping[str, Verb[Any]] | None" = None,
+        packs: InstalledPacks | None = None,
+    ) -> None:
+        """`verbs` replace the built-in ones, and `packs` the installed ones."""
         self.settings = settings
         self.store = Store(settings)
         self.blobs = open_blobs(settings)
@@ -40,7 +47,7 @@ class Fleet:
         self.events = JobEvents()
         self.publisher: Publisher | None = None
         self.dispatcher = self._dispatcher()
-        self._verbs = verbs
+        self.verbs = Verbs(self.store, verbs, packs, brokered=settings.broker_url is not None)
         self._resources: WorkerResources | None = None
         self._lock = threading.Lock()
 
@@ -56,14 +63,6 @@ class Fleet:
         """Unless the caller is `trusted`, the `scope` and `actor` in a request's `meta` are ignored."""
         Meta.parse({"scope": scope, "actor": actor}, "the caller")
         return JobService(self, Sender(scope, actor, trusted=trusted))
-
-    @cached_property
-    def verbs(self) -> "Mapping[str, Verb[Any]]":
-        if self._verbs is not None:
-            return self._verbs
-        from verbfleet.verbs.registry import VERBS
-
-        return VERBS
 
     @property
     def resources(self) -> "WorkerResources":
@@ -117,4 +116,4 @@ class Fleet:
         from verbfleet.jobs.brokered import BrokerDispatcher
 
         self.publisher = Publisher(settings.broker_url, settings.result_ttl_seconds)
-        return BrokerDispatcher(self.publisher, self.store.overdue, self.identity, self.events, settings)
+        return BrokerDispatcher(self.publisher, self.store, self.identity, self.events, settings)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from verbfleet.errors import Unavailable, VerbfleetError
+from verbfleet.errors import Misconfigured, Unavailable, VerbfleetError
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.jobs.sweeper import rescue, sweep, sweep_seconds
@@ -129,11 +129,28 @@ class InProcessDispatcher:
     def _run(self, runner: "Runner", job_id: str) -> None:
         self._errors.pop(job_id, None)
         try:
-            runner.run(job_id)
+            if runner.run(job_id) is None:
+                self._require_runnable(job_id)
         except VerbfleetError as error:
-            # Not even the failure could be recorded, so this is the only way to tell the caller.
+            # Nothing could be recorded on the job, so this is the only way to tell the caller.
             self._errors[job_id] = error
             self._events.notify(job_id)
+
+    def _require_runnable(self, job_id: str) -> None:
+        """With no broker, no worker will come that has what this process lacks."""
+        job = self._store.jobs.get(job_id)
+        if (
+            job
+            and job.state == "queued"
+            and job.needs
+            and self._runner
+            and not self._runner.can_meet(job.needs)
+        ):
+            raise Misconfigured(
+                f"job {job.id} needs the pack {job.needs}, which is not installed here. It stays queued: "
+                "install that, or cancel the job and retry it with what is installed",
+                code="pack_missing",
+            )
 
     def _sweep(self) -> None:
         self._next_sweep = time.monotonic() + self._sweep_seconds

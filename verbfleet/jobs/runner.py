@@ -3,32 +3,38 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from verbfleet.errors import Crashed, Interrupted, Unavailable, VerbfleetError
 from verbfleet.jobs.attempt import Attempt, StopSignal
-from verbfleet.jobs.intake import blocked, new_job_id, unknown_verb
+from verbfleet.jobs.intake import blocked, unknown_verb
 from verbfleet.jobs.logs import current_job, fields, whereabouts
 from verbfleet.jobs.ticker import Ticker
+from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import compact
 from verbfleet.schemas.job import Findings, JobError
 from verbfleet.settings import Settings
-from verbfleet.store.database.jobs import NewJob
-from verbfleet.store.database.updates import Claim, JobUpdates, Pause
+from verbfleet.store.database.updates import JobUpdates
+from verbfleet.store.database.workers import this_release
+from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.store.store import Store
-from verbfleet.workflow.context import Answer, Context
+from verbfleet.workflow.context import Context
 from verbfleet.workflow.perform import perform
 from verbfleet.workflow.resources import WorkerResources
-from verbfleet.workflow.verb import Ask, ChildJob, Done, Verb
+from verbfleet.workflow.storage import JobStorage
+from verbfleet.workflow.verb import Done, Verb
 
 MAX_SETBACKS = 12
 """With the default lease, a job fails once something it needs has been unavailable for about two minutes."""
 
+MAX_SLOT_SLEEP_SECONDS = 1.0
+"""A shorter timer is waited out in the slot: the sweep that wakes jobs comes only every few seconds."""
+
 Change = Callable[[], JobUpdates]
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +48,13 @@ class Runner:
         *,
         settings: Settings,
         store: Store,
-        verbs: Mapping[str, Verb[Any]],
+        verbs: Verbs,
         resources: WorkerResources,
         announce: Callable[[JobUpdates], None],
         stop: StopSignal,
     ) -> None:
         self.stop = stop
+        self.max_slot_sleep_seconds = MAX_SLOT_SLEEP_SECONDS
         self._name = name
         self._settings = settings
         self._store = store
@@ -63,7 +70,8 @@ class Runner:
 
     def run(self, job_id: str) -> JobUpdates | None:
         """None if the job was not there to be claimed."""
-        claim = self._transitions.claim(job_id, self._name)
+        provides = self._verbs.packs.provides
+        claim = self._transitions.claim(job_id, self._name, provides)
         if claim is None:
             return None
         verb = self._verbs.get(claim.verb)
@@ -82,6 +90,9 @@ class Runner:
             self._attempt = None
             current_job.reset(token)
 
+    def can_meet(self, needs: str | None) -> bool:
+        return needs is None or needs in self._verbs.packs.provides
+
     def interrupt(self, job_id: str) -> None:
         if (attempt := self._attempt) and attempt.claim.version.job_id == job_id:
             attempt.lost = True
@@ -99,39 +110,48 @@ class Runner:
         claim, version = attempt.claim, attempt.claim.version
         if verb is None:
             return partial(
-                self._transitions.finish, version, blocked(unknown_verb(claim.verb, self._verbs)), {}
+                self._transitions.finish, version, blocked(unknown_verb(claim.verb, self._verbs.runnable)), {}
             )
+        storage = JobStorage(version.scope, self._store.nouns, self._resources.blobs)
         context = Context(
             resources=self._resources,
-            job_id=version.job_id,
-            scope=version.scope,
-            actor=claim.actor,
+            store=self._store,
+            claim=claim,
+            verb=verb,
             worker=self._name,
+            storage=storage,
             pulse=attempt.pulse,
             report=attempt.report,
-            children=partial(self._store.jobs.children, version.job_id),
-            catalog_seq=claim.catalog_seq,
-            kept_catalog_seq=claim.kept_catalog_seq,
-            memory=json.loads(claim.memory) if claim.memory else {},
-            answer=Answer(**json.loads(claim.answer)) if claim.answer else None,
+            write_entry=partial(self._write_entry, attempt, verb, storage),
+            require_verb=self._verbs.require,
+            max_slot_sleep_seconds=self.max_slot_sleep_seconds,
         )
         try:
             ending = perform(verb, json.loads(claim.request), context)
         finally:
             attempt.performing = False
-        nouns = context.storage.new_nouns
         if isinstance(ending, Done):
-            return partial(self._transitions.finish, version, ending.findings, nouns, ending.envelope)
-        pause = Pause(ending.memory, attempt.spent_seconds, nouns)
-        if isinstance(ending, Ask):
-            answerers = {"barred": list(ending.barred), "needs_actor": ending.needs_actor}
-            return partial(self._transitions.ask, version, pause, ending.question, answerers)
-        return partial(
-            self._transitions.spawn, claim, pause, [_child(claim, child) for child in ending.children]
+            return partial(
+                self._transitions.finish, version, ending.findings, storage.new_nouns, ending.envelope
+            )
+        pause = replace(ending, columns=_progress_made(verb)) if ending.entry else ending
+        return partial(self._transitions.pause, claim, pause, attempt.spent_seconds, storage.new_nouns)
+
+    def _write_entry(
+        self, attempt: Attempt, verb: Verb[Any], storage: JobStorage, entry: StoredEntry, seconds: float
+    ) -> None:
+        columns = {} if attempt.wrote_entry else _progress_made(verb)
+        write = partial(
+            self._store.journal.write, attempt.claim.version, entry, seconds, storage.new_nouns, columns
         )
+        if not self._commit(write, self._settings.lease_seconds * 2):
+            raise Interrupted("the job was taken from this process")
+        attempt.wrote_entry, storage.new_nouns = True, {}
 
     def _recovery(self, attempt: Attempt, error: Exception) -> Change:
         version = attempt.claim.version
+        if attempt.wrote_entry:
+            version = version._replace(crashes=0)
         if isinstance(error, Interrupted):
             return partial(self._transitions.requeue, version)
         # Only the error's code and place are logged: its text may quote the job's data.
@@ -142,7 +162,7 @@ class Runner:
         if not isinstance(error, VerbfleetError):
             message = clip(f"verbfleet has a bug at {whereabouts(error)['frames'][-1]}: {error!r}", 2000)
             return partial(self._transitions.fail, version, JobError(code=code, message=message))
-        setbacks = attempt.claim.setbacks + 1
+        setbacks = 1 if attempt.wrote_entry else attempt.claim.setbacks + 1
         if isinstance(error, Unavailable) and self._waits_out_outages and setbacks < MAX_SETBACKS:
             # Waiting in the slot also keeps a worker whose own disk is full from taking every job.
             self._sleep(self._settings.lease_seconds * min(1, 2**setbacks / 32))
@@ -150,7 +170,7 @@ class Runner:
             return partial(self._transitions.requeue, version, setbacks=setbacks, findings=cause)
         return partial(self._transitions.fail, version, JobError.of(error))
 
-    def _commit(self, change: Change, retry_seconds: float) -> JobUpdates:
+    def _commit(self, change: Callable[[], T], retry_seconds: float) -> T:
         deadline = time.monotonic() + retry_seconds
         while True:
             try:
@@ -183,10 +203,11 @@ def summary(job_id: str, updates: JobUpdates) -> dict[str, str | None]:
         if job.id == job_id:
             code = job.error.code if job.error else None
             return {"state": job.state, "outcome": job.outcome, "code": code}
-    return {"state": "waiting" if updates.new else "queued" if updates.resumed else "superseded"}
+    return {
+        "state": "waiting" if updates.new or updates.asleep else "queued" if updates.resumed else "superseded"
+    }
 
 
-def _child(parent: Claim, child: ChildJob) -> NewJob:
-    request = compact(child.request).decode()
-    new = NewJob(new_job_id(), parent.version.scope, child.verb, parent.queue, request, parent.actor)
-    return replace(new, parent_id=parent.version.job_id)
+def _progress_made(verb: Verb[Any]) -> dict[str, Any]:
+    """What an entry changes in its job's row: crashes count afresh, and the job stays with this code."""
+    return {"journaled": True, "crashes": 0, "setbacks": 0, "needs": verb.needs, "release": this_release()}

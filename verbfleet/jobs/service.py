@@ -1,27 +1,33 @@
 """What one caller can do in one scope. Every interface calls this."""
 
+import json
+import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 from verbfleet.errors import Conflict, NotFound, Refusal, Unavailable
 from verbfleet.jobs import adoption
-from verbfleet.jobs.answers import require_answerer, require_fitting
 from verbfleet.jobs.dispatch import Dispatcher
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
-from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id, unknown_verb
+from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id
+from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import Job, JobError, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Job, JobError, JobPage, Question, State
+from verbfleet.schemas.packs import VerbInfo
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
 from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
+from verbfleet.store.database.workflows.entries import entries_after
 from verbfleet.store.store import Store
+from verbfleet.workflow.answers import require_answerer, require_fitting
 
 if TYPE_CHECKING:
     from verbfleet.receipts.lookup import ReceiptLookup
@@ -40,9 +46,7 @@ class ServiceDependencies(Protocol):
     intake: JobIntake
     events: JobEvents
     dispatcher: Dispatcher
-
-    @property
-    def verbs(self) -> Collection[str]: ...
+    verbs: Verbs
 
     @property
     def resources(self) -> "WorkerResources": ...
@@ -62,8 +66,7 @@ class JobService:
 
     def submit(self, verb: str, request: JsonObject) -> Job:
         """Raises for an unknown verb or a misused idempotency key. Other bad requests become blocked jobs."""
-        if verb not in self._fleet.verbs:
-            raise unknown_verb(verb, self._fleet.verbs)
+        self.require_verb(verb)
         self._fleet.dispatcher.before_accepting()
         return self._announce(self._fleet.intake.admit(new_job_id(), verb, request, self._sender))
 
@@ -124,21 +127,42 @@ class JobService:
     def count_queued(self) -> int:
         return self._store.jobs.count_queued(self.scope)
 
-    def answer(self, job_id: str, value: Any) -> Job:
+    def verbs(self) -> list[VerbInfo]:
+        return self._fleet.verbs.all()
+
+    def require_verb(self, verb: str) -> None:
+        self._fleet.verbs.require(verb)
+
+    def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]:
+        """A page of the job's journal, from the entry after this position."""
+        return entries_after(self._store.database.run, self.job(job_id).id, after)
+
+    def answer(self, job_id: str, value: Any, question_id: str | None = None) -> Job:
+        """Answer a question of this job, or of a job below it. Returns this job either way."""
         job = self.job(job_id)
-        if job.question is None:
-            doing = "waits for its children" if job.state == "waiting" else f"is {job.state}"
-            raise Conflict(f"job {job.id} has no question to answer: it {doing}")
-        require_answerer(self.actor, self._store.jobs.answerers(job.id))
+        question_id = question_id if question_id is not None else _only_question(job).id
+        asker, position = self._asker(job, question_id)
         text = self._fleet.intake.encode(value, "the answer")
-        require_fitting(value, job.question.answer_schema)
-        self._fleet.intake.keep_named(job.scope, text)
-        version = JobVersion(job.id, job.scope, job.parent_id, "waiting", job.attempt, crashes=0)
-        updates = self._store.transitions.answer(version, value, self.actor)
-        if not updates:
-            raise Conflict(f"the question of job {job.id} was answered or withdrawn just now")
-        self._fleet.dispatcher.announce(updates)
-        return job.model_copy(update={"state": "queued", "question": None})
+        if asker.question is not None and asker.question.id == question_id:
+            self._require_role_for(asker.question)
+            require_answerer(self.actor, self._store.jobs.answerers(asker.id))
+            require_fitting(value, asker.question.answer_schema)
+            self._fleet.intake.keep_named(job.scope, text)
+            version = JobVersion(asker.id, asker.scope, asker.parent_id, "waiting", asker.attempt, crashes=0)
+            if updates := self._store.transitions.answer(version, position, value, self.actor):
+                self._fleet.dispatcher.announce(updates)
+                if asker is not job:
+                    return self.job(job_id)
+                return job.model_copy(update={"state": "queued", "question": None, "wake_at": None})
+        entry = self._store.journal.get(asker.id, position)
+        if entry is None or entry.kind != "ask" or entry.value is None:
+            raise Conflict(
+                f"the question {question_id} is not open: it has expired, been withdrawn or never been asked"
+            )
+        if canonical(json.loads(entry.value)) != canonical(value):
+            by = f" by {entry.actor}" if entry.actor else ""
+            raise Conflict(f"the question {question_id} has been answered already{by}, and differently")
+        return self.job(job_id)
 
     def cancel(self, job_id: str) -> Job:
         """A job that has ended already is returned as it is."""
@@ -150,7 +174,10 @@ class JobService:
         return updates.settled[0] if updates else self.job(job_id)
 
     def retry(self, job_id: str) -> Job:
-        """A new job with the same request and actor, since an end is final. Asking twice gives one job."""
+        """A new job with the same request and actor, since an end is final. Asking twice gives one job.
+
+        A workflow's retry inherits its journal.
+        """
         job = self.job(job_id)
         if job.state not in ("failed", "cancelled"):
             found = (
@@ -161,7 +188,7 @@ class JobService:
         request = compact(self._store.jobs.request(job.id)).decode()
         key = f"retry\t{job.id}"  # No caller's key has a tab in it.
         new = Sender(job.scope, job.actor, job.queue).job(new_job_id(), job.verb, request, key)
-        return self._announce(self._fleet.intake.accept(new))
+        return self._announce(self._fleet.intake.accept(replace(new, retry_of=job.id)))
 
     def put_noun(self, document: Any) -> str:
         body = self._fleet.intake.encode(document, "the document", canonical)
@@ -199,6 +226,19 @@ class JobService:
     def public_keys(self) -> list[RecordedKey]:
         return self._receipts().public_keys()
 
+    def _require_role_for(self, question: Question) -> None:
+        """Only the HTTP API has roles. Whoever can reach the database is trusted."""
+
+    def _asker(self, job: Job, question_id: str) -> tuple[Job, int]:
+        """The job that asked, which is `job` or one below it, and the question's place in its journal."""
+        if parts := re.fullmatch(r"(.+):(0|[1-9][0-9]{0,8})", question_id):
+            asker = above = job if parts[1] == job.id else self._store.jobs.get(parts[1])
+            while above is not None and above.id != job.id:
+                above = job if above.parent_id == job.id else self._store.jobs.get(above.parent_id or "")
+            if asker is not None and above is not None:
+                return asker, int(parts[2])
+        raise Conflict(f"{clip(question_id, 250)!r} is no question of job {job.id}, or of a job below it")
+
     def _receipts(self) -> "ReceiptLookup":
         from verbfleet.receipts.lookup import ReceiptLookup  # Slow to import, and most callers need none.
 
@@ -209,10 +249,17 @@ class JobService:
         if job.scope != self.scope:
             self._sent_elsewhere.add(job.id)
         if admission.is_new:
-            updates = (
-                JobUpdates(settled=[job])
-                if job.ended
-                else JobUpdates(new=[QueuedJob(job.id, job.verb, job.queue)])
-            )
+            updates = JobUpdates(settled=[job]) if job.ended else JobUpdates(new=[QueuedJob.of(job)])
             self._fleet.dispatcher.announce(updates)
         return job
+
+
+def _only_question(job: Job) -> Question:
+    if len(job.child_questions) > 1:
+        ids = clip(", ".join(question.id for question in job.child_questions), 500)
+        raise Conflict(f"the children of job {job.id} ask several questions, so name one by its id: {ids}")
+    if question := job.question or next(iter(job.child_questions), None):
+        return question
+    waits_for = "a timer" if job.wake_at else "its children"
+    doing = f"waits for {waits_for}" if job.state == "waiting" else f"is {job.state}"
+    raise Conflict(f"job {job.id} has no question to answer: it {doing}")

@@ -30,6 +30,7 @@ def sweep(store: Store, dispatcher: Dispatcher, settings: Settings, worker: Work
     # After a database outage every lease looks expired, so workers get one lease's time to renew theirs.
     if worker is None or store.workers.heartbeat(worker, settings.lease_seconds) >= settings.lease_seconds:
         dispatcher.announce(rescue(store))
+    dispatcher.announce(JobUpdates(resumed=store.overdue.wake()))
     dispatcher.redeliver()
 
 

@@ -12,11 +12,12 @@ from securesystemslib.exceptions import VerificationError
 from verbfleet.errors import Refusal
 from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
 from verbfleet.schemas.canonical import JsonObject, canonical, is_pin, parse_json
-from verbfleet.schemas.job import Receipt
+from verbfleet.schemas.job import Receipt, WorkflowReceipt
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:verbfleet:receipt:v1"
+WORKFLOW_PREDICATE_TYPE = "urn:verbfleet:workflow-receipt:v1"
 
 # The statement's subjects, under the names that they have in a bundle.
 OUTPUTS = "outputs.json"
@@ -60,12 +61,42 @@ class Statement:
         return statement
 
     def to_json(self) -> JsonObject:
+        return _statement(self.subjects, PREDICATE_TYPE, self.receipt.to_json())
+
+
+@dataclass(frozen=True)
+class WorkflowStatement:
+    receipt: WorkflowReceipt
+
+    @property
+    def subjects(self) -> dict[str, str]:
+        receipt = self.receipt
         return {
-            "_type": STATEMENT_TYPE,
-            "subject": [{"name": name, "digest": {"sha256": sha}} for name, sha in self.subjects.items()],
-            "predicateType": PREDICATE_TYPE,
-            "predicate": self.receipt.to_json(),
+            "request.json": receipt.request_sha256,
+            "entries.json": receipt.entries_sha256,
+            "result.json": receipt.result_sha256,
         }
+
+    @classmethod
+    def read(cls, payload: bytes) -> "WorkflowStatement":
+        document = parse_json(payload, "the envelope's payload")
+        with suppress(KeyError, TypeError, ValidationError):
+            statement = cls(WorkflowReceipt.model_validate(document["predicate"], strict=True))
+            if statement.to_json() == document:
+                return statement
+        raise _malformed(f"its payload is not an in-toto Statement of a workflow ({WORKFLOW_PREDICATE_TYPE})")
+
+    def to_json(self) -> JsonObject:
+        return _statement(self.subjects, WORKFLOW_PREDICATE_TYPE, self.receipt.signed_part())
+
+
+def _statement(subjects: Mapping[str, str], predicate_type: str, predicate: JsonObject) -> JsonObject:
+    return {
+        "_type": STATEMENT_TYPE,
+        "subject": [{"name": name, "digest": {"sha256": sha}} for name, sha in subjects.items()],
+        "predicateType": predicate_type,
+        "predicate": predicate,
+    }
 
 
 @dataclass(frozen=True)
@@ -75,7 +106,7 @@ class Envelope:
     _dsse: dsse.Envelope
 
     @classmethod
-    def seal(cls, statement: Statement, key: PrivateKey) -> "Envelope":
+    def seal(cls, statement: Statement | WorkflowStatement, key: PrivateKey) -> "Envelope":
         envelope = dsse.Envelope(canonical(statement.to_json()), PAYLOAD_TYPE, {})
         envelope.sign(key.signer)
         return cls(envelope)

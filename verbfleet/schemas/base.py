@@ -1,5 +1,6 @@
 """The base of every document, and the field types that several share."""
 
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
@@ -27,26 +28,7 @@ class Document(BaseModel):
         try:
             return cls.model_validate(value, strict=True)
         except ValidationError as error:
-            faults = [cls._describe(fault) for fault in error.errors(include_url=False)[:MAX_DIAGNOSTICS]]
-            code = code or Refusal.code
-            raise Refusal(
-                f"{what} is not valid: {'; '.join(faults)}",
-                code=code,
-                diagnostics=[{"code": code, "message": fault} for fault in faults],
-            ) from None
-
-    @classmethod
-    def _describe(cls, fault: Any) -> str:
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
-        where = clip(path.lstrip("."), 200)
-        if fault["type"] == "extra_forbidden":
-            close = get_close_matches(where, cls.model_fields, n=1) if len(fault["loc"]) == 1 else []
-            return f"unknown key {where!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
-        if fault["type"] == "missing":
-            return f"{where!r} is required"
-        expects_object = fault["type"] in ("model_type", "dict_type")
-        message = "should be an object" if expects_object else fault["msg"].removeprefix("Value error, ")
-        return f"{where}: {message}" if where else message
+            raise invalid(what, error.errors(include_url=False), cls.model_fields, code) from None
 
     def to_json(self) -> JsonObject:
         return self.model_dump(mode="json", by_alias=True)
@@ -58,6 +40,27 @@ class ToolCode(Document):
     path: Annotated[str, Field(min_length=1, max_length=200)]
     files: Annotated[int, Field(ge=1, le=10_000)]
     sha256: Sha256
+
+
+def invalid(what: str, errors: Sequence[Any], keys: Iterable[str], code: str | None = None) -> Refusal:
+    """Pydantic's errors as a refusal. `keys` are those that the document may have."""
+    faults = [_describe(error, keys) for error in errors[:MAX_DIAGNOSTICS]]
+    code = code or Refusal.code
+    diagnostics = [{"code": code, "message": fault} for fault in faults]
+    return Refusal(f"{what} is not valid: {'; '.join(faults)}", code=code, diagnostics=diagnostics)
+
+
+def _describe(fault: Any, keys: Iterable[str]) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    where = clip(path.lstrip("."), 200)
+    if fault["type"] == "extra_forbidden":
+        close = get_close_matches(where, keys, n=1) if len(fault["loc"]) == 1 else []
+        return f"unknown key {where!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
+    if fault["type"] == "missing":
+        return f"{where!r} is required"
+    expects_object = fault["type"] in ("model_type", "dict_type")
+    message = "should be an object" if expects_object else fault["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else message
 
 
 def clip(text: str, limit: int) -> str:

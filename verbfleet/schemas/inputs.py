@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from verbfleet.schemas.base import Document, Pin
 from verbfleet.schemas.canonical import JsonObject
@@ -12,10 +12,14 @@ FileFormat = Literal["auto", "text", "csv", "json", "jsonl", "parquet", "xlsx", 
 
 
 class BlobRef(Document):
-    """An uploaded file, in place of a value."""
+    """A stored file, in place of a value. `Client.upload` and `flow.save` make one."""
 
     blob: Pin = Field(alias="$blob")
     format: FileFormat = "auto"
+    name: Annotated[str, Field(max_length=200)] | None = None
+    """A file name for people, such as `plan.png`."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
 
 
 class RunInputs(Document):

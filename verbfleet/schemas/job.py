@@ -11,8 +11,10 @@ from verbfleet.schemas.canonical import JsonObject
 
 State = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 CheckResult = Literal["pass", "fail", "not_run"]
+Role = Literal["submit", "review", "owner"]
 Proof = Literal["full", "incremental", "remembered", "skipped"]
 
+ROLES: tuple[Role, ...] = ("submit", "review", "owner")
 FINAL_STATES: frozenset[State] = frozenset({"done", "failed", "cancelled"})
 DEFAULT_SCOPE = "default"
 DEFAULT_QUEUE = "verbfleet"
@@ -65,6 +67,14 @@ class FollowUp(Report):
 
 
 class Question(Report):
+    id: str = ""
+    """An answer that names this fits no other question, and can be sent twice."""
+    job_id: str = ""
+    """The job that asks."""
+    name: str = ""
+    """Its name in the workflow."""
+    role: Role = "submit"
+    """The least role that may answer over HTTP."""
     prompt: str
     context: JsonObject = Field(default_factory=dict)
     answer_schema: JsonObject
@@ -105,6 +115,52 @@ class Receipt(Report):
     sandbox: str
 
 
+class Entry(Report):
+    """One call that a workflow made."""
+
+    position: int
+    """Its place in the journal, from 1."""
+    name: str
+    occurrence: int
+    """How often its name had come up, this time included."""
+    kind: str
+    """`step`, `ask`, `draft` (the fleet's model answered), `sleep`, `call` or `map`."""
+    state: str
+    """`waiting`, `done` or `failed`; a question may be `answered` (unchecked), `refused` or `expired`."""
+    tries: int = 0
+    """How often a step's function ran to an end. 0 if its result came from the cache."""
+    actor: str | None = None
+    """Who answered."""
+    error: JobError | None = None
+    started_at: datetime
+    finished_at: datetime | None = None
+    wake_at: datetime | None = None
+
+
+class EntryWithValue(Entry):
+    value: Any = None
+    """A step's result, an answer, or the ids of child jobs. A large result is `{"$blob": pin, ...}`."""
+
+
+class WorkflowReceipt(Report):
+    """Which code got which request and answers, and what it made. It holds no clock and no host."""
+
+    format: int = 1
+    verb: str
+    pack: dict[str, str]
+    """Its `name`, `version` and `sha256`. For a built-in verb, those of verbfleet."""
+    request_sha256: Sha256
+    entries_sha256: Sha256
+    """Of the noun that lists each entry: its digests, who answered, and its children's receipts."""
+    result_sha256: Sha256
+    outcome: str
+    envelope: JsonObject | None = None
+    """The other fields, signed."""
+
+    def signed_part(self) -> JsonObject:
+        return self.model_dump(mode="json", exclude={"envelope"})
+
+
 class Findings(Report):
     """The part of a job that its verb writes."""
 
@@ -116,6 +172,8 @@ class Findings(Report):
     """The pin under which the product is stored."""
     receipt: Receipt | None = None
     """A run's digests, engine, nodes, executed and reused steps, proof and sandbox level."""
+    workflow_receipt: WorkflowReceipt | None = None
+    """A workflow's signed digests of its request, pack, entries and product."""
     outputs: dict[str, dict[str, Any]] | None = None
     """Terminal outputs by step and port: the smallest, up to 256 KiB in all."""
     outputs_omitted: list[str] = Field(default_factory=list)
@@ -148,7 +206,9 @@ class Job(Findings):
     scope: str
     """The scope that the job, its nouns, blobs and cache keys belong to."""
     parent_id: str | None = None
-    """The batch or tuning that started it."""
+    """The workflow that started it, such as a batch."""
+    retry_of: str | None = None
+    """The job whose request it repeats."""
     actor: str | None = None
     """Who sent it, if they said."""
     queue: str = DEFAULT_QUEUE
@@ -156,7 +216,16 @@ class Job(Findings):
     state: State
     """`queued`, `running`, `waiting`, `done`, `failed` (the fleet could not do it) or `cancelled`."""
     question: Question | None = None
-    """While it waits for an answer: the prompt, its context, the answer's schema, the last diagnostics."""
+    """While it waits for an answer: the prompt, its context, the answer's schema, the last diagnostics.
+    A parent shows the first of its `child_questions` here once none of its children can go on."""
+    child_questions: list[Question] = Field(default_factory=list)
+    """The oldest 100 open questions of the jobs below it. Not in lists of jobs."""
+    entries: list[Entry] = Field(default_factory=list)
+    """A workflow's latest 200 journal entries, with state, time and who answered. Not in lists of jobs."""
+    wake_at: datetime | None = None
+    """While it waits: when it goes on by itself."""
+    needs: str | None = None
+    """The pack, or `pack@version`, that a worker must have to run it."""
     progress: Progress | None = None
     """During long work, `{done, total, label}`."""
     worker: str | None = None

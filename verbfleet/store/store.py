@@ -2,13 +2,17 @@
 
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import Database
+from verbfleet.store.database.events import Events
 from verbfleet.store.database.jobs import Jobs
 from verbfleet.store.database.metadata import FleetMetadata
 from verbfleet.store.database.nouns import Nouns
 from verbfleet.store.database.overdue import Overdue
 from verbfleet.store.database.receipts import Receipts
 from verbfleet.store.database.transitions import Transitions
+from verbfleet.store.database.updates import JobUpdates
 from verbfleet.store.database.workers import Workers
+from verbfleet.store.database.workflows.journal import Journal
+from verbfleet.store.database.workflows.packs import Packs
 
 
 class Store:
@@ -18,6 +22,16 @@ class Store:
         self.nouns = Nouns(self.database)
         self.receipts = Receipts(self.database)
         self.workers = Workers(self.database)
-        self.jobs = Jobs(self.database, settings)
-        self.transitions = Transitions(self.database, self.nouns, settings)
+        self.packs = Packs(self.database)
+        self.events = Events(self.database, settings)
+        self.journal = Journal(self.database, self.nouns)
+        self.jobs = Jobs(self.database, self.events, settings)
+        self.transitions = Transitions(self.database, self.nouns, self.journal, self.events, settings)
         self.overdue = Overdue(self.database, settings)
+
+    def undelivered(self) -> JobUpdates:
+        """The ended jobs whose events nobody has delivered to Celery in time."""
+        updates = JobUpdates()
+        for row in filter(None, self.jobs.rows(self.events.take_undelivered())):
+            updates.settle(row, self.jobs.in_full(row))
+        return updates

@@ -53,7 +53,7 @@ class GuardedConsumer(Consumer):  # type: ignore[misc]
 
     def _queue_of(self, message: Any) -> str:
         """A rescued job goes back to this queue, so it must be one that is served."""
-        served: list[str] = [queue.name for queue in self.task_consumer.queues]
+        served: list[str] = [queue.name for queue in self.task_consumer.queues if ":" not in queue.name]
         named = message.delivery_info.get("routing_key")
         return str(named) if named in served else served[0]
 

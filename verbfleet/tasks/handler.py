@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from verbfleet.broker.publisher import TASK_PREFIX, Publisher
-from verbfleet.errors import Refusal, TooLarge
+from verbfleet.errors import NotFound, Refusal, TooLarge
 from verbfleet.jobs.fleet import Fleet
-from verbfleet.jobs.intake import Admission, Sender, blocked, unknown_verb
+from verbfleet.jobs.intake import Admission, Sender, blocked
 from verbfleet.jobs.runner import Runner, summary
 from verbfleet.schemas.canonical import MAX_DEPTH, JsonObject
 from verbfleet.schemas.job import Job, JobError
@@ -48,17 +48,19 @@ class MessageHandler:
             return self._follow(task_id, job)
         if revoked:
             return self._cancel(job.id)
-        if job.queue == sender.queue:
+        if job.queue == sender.queue and self._runner.can_meet(job.needs):
             return self._run(job.id)
         if is_new:
-            self._fleet.dispatcher.announce(JobUpdates(new=[QueuedJob(job.id, job.verb, job.queue)]))
+            self._fleet.dispatcher.announce(JobUpdates(new=[QueuedJob.of(job)]))
         return {"state": job.state}
 
     def _admit(self, task_id: str, verb: str, body: str, sender: Sender) -> Admission:
         try:
-            if verb not in self._fleet.verbs:
+            try:
+                self._fleet.verbs.require(verb)
+            except NotFound:
                 self._leave_to_newer_workers(sender.queue)
-                raise unknown_verb(verb, self._fleet.verbs)
+                raise
             args, request = self._parse(body)
             if args:
                 raise Refusal("send the request as the task's kwargs, with no args")
@@ -78,7 +80,7 @@ class MessageHandler:
         if (updates := self._runner.run(job_id)) is not None:
             return summary(job_id, updates)
         job = self._jobs.get(job_id)
-        if job is not None and job.state == "queued":
+        if job is not None and job.state == "queued" and self._runner.can_meet(job.needs):
             raise Requeue  # It is for a newer worker.
         return {"state": job.state if job else "not in this fleet's database"}
 

@@ -127,4 +127,5 @@ VERB: Verb[CompareRequest] = Verb(
         "finding-supported": "A matter of judgment, left to the reader.",
     },
     perform=compare_runs,
+    view="comparison",
 )

@@ -93,4 +93,5 @@ VERB: Verb[CompileRequest] = Verb(
         "no-model": "No model was asked.",
     },
     perform=compile_twice,
+    view="compilation",
 )

@@ -5,32 +5,30 @@ from typing import Any
 from verbfleet.errors import Refusal, TooLarge
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.batch import MAX_CASES, MAX_NAME_LENGTH, BatchManifest, BatchRequest, Case
-from verbfleet.schemas.job import JobWarning
+from verbfleet.schemas.canonical import compact
 from verbfleet.verbs.common.arguments import read_recipe
 from verbfleet.verbs.common.children import reason_of, receipt_sha256_of
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import ChildJob, Done, Spawn, Verb
+from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.verb import Done, Verb
+
+MAX_OPEN_CASES = 1000
+BYTES_PER_CASE = 270
+"""Of the manifest, besides the case's name: its keys, job id and digests, or an error with no message."""
 
 
-def run_batch(request: BatchRequest, context: Context) -> Done | Spawn:
-    cases = _named(request.cases)
-    return _report(list(cases), context) if context.memory else _fan_out(request, cases, context)
-
-
-def _fan_out(request: BatchRequest, cases: dict[str, Any], context: Context) -> Spawn:
+def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     """A fault in the recipe blocks the batch. Each case's inputs are left for its own job to judge."""
-    given = read_recipe(request.recipe, context.storage)
-    given.compile(context.catalog)
-    recipe_ref = context.storage.keep_bytes(given.body)
+    cases = _named(request.cases)
+    spare_bytes = flow.step("check the size", lambda: _spare_bytes(list(cases), context))
+    recipe_ref = flow.step("check the recipe", lambda: _compiled(request, context))
     shared = {"recipe": recipe_ref, **request.model_dump(include={"use_cache", "verify_equivalence"})}
     # A run with null inputs would use the recipe's samples, and pass them off as this case's.
-    requests = ({**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values())
-    return Spawn([ChildJob("run-recipe", each) for each in requests], {"recipe_ref": recipe_ref})
-
-
-def _report(names: list[str], context: Context) -> Done:
-    cases = [
+    requests = [{**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values()]
+    children = flow.map("cases", "run-recipe", requests, limit=MAX_OPEN_CASES)
+    listed = [
         Case(
             name=name,
             job_id=child.id,
@@ -38,18 +36,36 @@ def _report(names: list[str], context: Context) -> Done:
             output_sha256=child.receipt and child.receipt.output_sha256,
             error=reason_of(child.error),
         )
-        for name, child in zip(names, context.children(), strict=True)
+        for name, child in zip(cases, children, strict=True)
     ]
-    failed = sum(case.error is not None for case in cases)
+    reasons = [case.error for case in listed if case.error]
+    for reason in reasons:
+        while len(compact(reason.message)) > max(spare_bytes // len(reasons), 5):
+            reason.message = clip(reason.message, max(len(reason.message) // 2, 1))
+    if failed := len(reasons):
+        flow.warn("cases_failed", f"{failed:,} of {len(cases):,} cases failed")
     manifest = BatchManifest(
-        recipe_ref=context.memory["recipe_ref"],
-        total=len(cases),
-        succeeded=len(cases) - failed,
-        failed=failed,
-        cases=cases,
+        recipe_ref=recipe_ref, total=len(cases), succeeded=len(cases) - failed, failed=failed, cases=listed
     )
-    warning = JobWarning(code="cases_failed", message=f"{failed:,} of {len(cases):,} cases failed")
-    return conclude(VERB, manifest.to_json(), {}, warnings=[warning] if failed else [])
+    return conclude(VERB, manifest.to_json(), {})
+
+
+def _compiled(request: BatchRequest, context: Context) -> str:
+    given = read_recipe(request.recipe, context.storage)
+    given.compile(context.catalog)
+    return context.storage.keep_bytes(given.body)
+
+
+def _spare_bytes(names: list[str], context: Context) -> int:
+    """What the manifest has left for error messages. Refuses a batch that it could not list."""
+    limit = context.resources.settings.max_request_bytes
+    size = len(compact(names)) + BYTES_PER_CASE * (len(names) + 1)
+    if size > limit and not context.memory:
+        raise TooLarge(
+            f"the manifest of {len(names):,} cases would have about {size:,} bytes, and the limit is "
+            f"{limit:,} (VERBFLEET_MAX_REQUEST_BYTES); send several batches"
+        )
+    return limit - size
 
 
 def _named(cases: dict[str, Any] | list[Any]) -> dict[str, Any]:
@@ -77,5 +93,6 @@ VERB: Verb[BatchRequest] = Verb(
     ready_outcome="batch_complete",
     max_elapsed_seconds=300,
     checks={"manifest-matches-template": "The manifest fits its template."},
-    perform=run_batch,
+    perform=durable(run_batch),
+    view="batch",
 )

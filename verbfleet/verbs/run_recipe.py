@@ -124,4 +124,5 @@ VERB: Verb[RunRequest] = Verb(
         "expected-output": "A recipe's sample inputs give the output digest recorded with them.",
     },
     perform=run_recipe,
+    view="run",
 )

@@ -1,88 +1,108 @@
 """tune-recipe: run variants of a baseline in rounds of child jobs, and rank them by weighted metrics."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
-
-from pydantic import Field
 
 from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.errors import Refusal
-from verbfleet.schemas.job import FollowUp, Job, JobError, JobWarning, Report
+from verbfleet.schemas.job import FollowUp, Job, JobError, JobWarning
 from verbfleet.schemas.tuning import MAX_VARIANTS, RankedVariant, Round, TuneRequest, Tuning, Variant
-from verbfleet.verbs.common.arguments import read_inputs, read_recipe
+from verbfleet.verbs.common.arguments import GivenRecipe, read_inputs, read_recipe
 from verbfleet.verbs.common.children import reason_of, receipt_sha256_of
 from verbfleet.verbs.common.grid import Grid, Point
 from verbfleet.verbs.common.scores import named_metrics, resolve_weights, score_of
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import ChildJob, Done, Spawn, Verb
+from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.verb import Done, Verb
 
 
-class Search(Report):
-    """What a tuning remembers while it waits. The lists have an item per child, the baseline's first."""
+@dataclass(frozen=True)
+class Baseline:
+    """What the baseline's run showed."""
 
-    points: list[Point]
-    recipe_refs: list[str]
-    scored: list[Variant] = Field(default_factory=list)
-    rounds: list[Round] = Field(default_factory=list)
-    weights: dict[str, float] = Field(default_factory=dict)
-    inputs_ref: str = ""
-    warnings: list[JobWarning] = Field(default_factory=list)
+    weights: dict[str, float]
+    inputs_ref: str
+    warnings: list[JobWarning]
 
 
-def tune_recipe(request: TuneRequest, context: Context) -> Done | Spawn:
+@dataclass
+class Search:
+    """The variants so far. Both lists have an item per child, the baseline's first."""
+
+    baseline: Baseline
+    points: list[Point] = field(default_factory=list)
+    scored: list[Variant] = field(default_factory=list)
+    rounds: list[Round] = field(default_factory=list)
+
+
+def tune_recipe(flow: Flow, request: TuneRequest, context: Context) -> Done:
     given = read_recipe(request.baseline, context.storage, "baseline")
+    grid = Grid(given.compile(context.catalog), request.candidates)
+    points, refs = [grid.start], [flow.step("check the request", lambda: _checked(request, given, context))]
+    # The baseline goes first and alone: it shows which metrics there are, and caches the shared steps.
+    first = flow.call("baseline", "run-recipe", {"recipe": request.baseline, "inputs": request.inputs})
+    search = Search(_learned(first, request))
+    children: Sequence[Job] = [first]
+
+    def score(points: list[Point], refs: list[str]) -> list[Variant]:
+        return [_scored(*each, search, grid) for each in zip(children, points, refs, strict=True)]
+
+    def keep(points: list[Point]) -> list[str]:
+        return [context.storage.keep(grid.recipe(point)) for point in points]
+
+    while True:
+        search.scored += flow.step("score", score, points, refs)
+        search.points += points
+        search.rounds.append(_decide(request, search, grid, len(points)))
+        order = _ranked(search, grid)
+        if search.rounds[-1].decision == "stop":
+            return _conclude(search, grid, order)
+        points = _next_points(request, search, grid, search.points[order[0]])
+        refs = flow.step("write variants", keep, points)
+        runs = [{"recipe": ref, "inputs": search.baseline.inputs_ref} for ref in refs]
+        children = flow.map("round", "run-recipe", runs, limit=request.round_size)
+
+
+def _checked(request: TuneRequest, given: GivenRecipe, context: Context) -> str:
+    """The baseline's pin."""
     plan = given.compile(context.catalog)
-    grid = Grid(plan, request.candidates)
-    if not context.memory:
-        if not any(request.weights.values()):
-            raise Refusal("weights: all are 0, so every variant would tie")
-        if not any(port.port_type == "metrics" for step in plan.steps.values() for port in step.outputs):
-            raise Refusal("no step of the baseline has a metrics output to score", code="metric_not_found")
-        bind_entries(plan, read_inputs(request.inputs, given, context.storage)[0].inputs)
-        # The baseline goes first and alone: it shows which metrics there are, and caches the shared steps.
-        search = Search(points=[grid.start], recipe_refs=[context.storage.keep_bytes(given.body)])
-        baseline = ChildJob("run-recipe", {"recipe": request.baseline, "inputs": request.inputs})
-        return Spawn([baseline], search.to_json())
-
-    search = Search.model_validate(context.memory)
-    before = len(search.scored)
-    for child in context.children(before):
-        if not search.scored:
-            _learn_from_baseline(child, request, search)
-        search.scored.append(_scored(child, search, grid))
-    order = _ranked(search, grid)
-    search.rounds.append(_decide(request, search, grid, len(search.scored) - before))
-    if search.rounds[-1].decision == "stop":
-        return _conclude(search, grid, order)
-    return _next_round(request, search, grid, search.points[order[0]], context)
+    if not any(request.weights.values()):
+        raise Refusal("weights: all are 0, so every variant would tie")
+    if not any(port.port_type == "metrics" for step in plan.steps.values() for port in step.outputs):
+        raise Refusal("no step of the baseline has a metrics output to score", code="metric_not_found")
+    bind_entries(plan, read_inputs(request.inputs, given, context.storage)[0].inputs)
+    return context.storage.keep_bytes(given.body)
 
 
-def _learn_from_baseline(child: Job, request: TuneRequest, search: Search) -> None:
+def _learned(child: Job, request: TuneRequest) -> Baseline:
     if error := child.error:
         raise Refusal(f"baseline: {error.message}", code=error.code, diagnostics=error.diagnostics)
     assert child.result is not None
     metrics = named_metrics(child)
-    search.weights = resolve_weights(request.weights, metrics)
-    score_of(metrics, search.weights)
-    search.inputs_ref, search.warnings = child.result["inputs_ref"], child.warnings
+    weights = resolve_weights(request.weights, metrics)
+    score_of(metrics, weights)
+    return Baseline(weights=weights, inputs_ref=child.result["inputs_ref"], warnings=child.warnings)
 
 
-def _scored(child: Job, search: Search, grid: Grid) -> Variant:
-    index = len(search.scored)
-    metrics = {name: value for name, value in named_metrics(child).items() if name in search.weights}
+def _scored(child: Job, point: Point, recipe_ref: str, search: Search, grid: Grid) -> Variant:
+    weights = search.baseline.weights
+    metrics = {name: value for name, value in named_metrics(child).items() if name in weights}
     score, error = None, child.error
     if error is None:
         try:
-            score = score_of(metrics, search.weights)
+            score = score_of(metrics, weights)
         except Refusal as refusal:
             error = JobError.of(refusal)
     return Variant(
-        baseline=index == 0,
+        baseline=not search.rounds,
         round=len(search.rounds),
-        params=grid.params(search.points[index]) if index else grid.baseline,
+        params=grid.params(point) if search.rounds else grid.baseline,
         score=score,
         metrics=metrics,
-        recipe_ref=search.recipe_refs[index],
+        recipe_ref=recipe_ref,
         job_id=child.id,
         receipt_sha256=receipt_sha256_of(child),
         error=reason_of(error),
@@ -131,26 +151,21 @@ def _decide(request: TuneRequest, search: Search, grid: Grid, variants: int) -> 
     )
 
 
-def _next_round(request: TuneRequest, search: Search, grid: Grid, best: Point, context: Context) -> Spawn:
+def _next_points(request: TuneRequest, search: Search, grid: Grid, best: Point) -> list[Point]:
     """The untried variants that are most like the best so far."""
     tried = _tried(search, grid)
     room = min(request.round_size, MAX_VARIANTS + 1 - len(search.scored))
-    points = list(islice((point for point in grid.around(best) if point not in tried), room))
-    refs = [context.storage.keep(grid.recipe(point)) for point in points]
-    search.points += points
-    search.recipe_refs += refs
-    children = [ChildJob("run-recipe", {"recipe": ref, "inputs": search.inputs_ref}) for ref in refs]
-    return Spawn(children, search.to_json())
+    return list(islice((point for point in grid.around(best) if point not in tried), room))
 
 
 def _conclude(search: Search, grid: Grid, order: list[int]) -> Done:
     ranking = [RankedVariant(rank=rank, **dict(search.scored[index])) for rank, index in enumerate(order, 1)]
-    baseline_ref, best = search.recipe_refs[0], ranking[0]
+    baseline_ref, best = search.scored[0].recipe_ref, ranking[0]
     tuning = Tuning(
         baseline_ref=baseline_ref,
         best_recipe_ref=best.recipe_ref,
-        inputs_ref=search.inputs_ref,
-        weights=search.weights,
+        inputs_ref=search.baseline.inputs_ref,
+        weights=search.baseline.weights,
         baseline_score=search.rounds[0].best_score,
         best_score=search.rounds[-1].best_score,
         improved=not best.baseline,
@@ -158,7 +173,7 @@ def _conclude(search: Search, grid: Grid, order: list[int]) -> Done:
         rounds=search.rounds,
         ranking=ranking,
     )
-    warnings = list(search.warnings)
+    warnings = list(search.baseline.warnings)
     if failed := sum(variant.score is None for variant in ranking):
         message = f"{failed:,} of {len(ranking) - 1:,} variants have no score; the ranking says why"
         warnings.append(JobWarning(code="variants_failed", message=message))
@@ -167,7 +182,7 @@ def _conclude(search: Search, grid: Grid, order: list[int]) -> Done:
         warnings.append(JobWarning(code="variants_untried", message=message))
     comparison = FollowUp(
         verb="compare-runs",
-        request={"baseline": baseline_ref, "variant": best.recipe_ref, "inputs": search.inputs_ref},
+        request={"baseline": baseline_ref, "variant": best.recipe_ref, "inputs": search.baseline.inputs_ref},
         reason="See what else the best variant changes.",
     )
     return conclude(
@@ -183,5 +198,6 @@ VERB: Verb[TuneRequest] = Verb(
     ready_outcome="tuning_complete",
     max_elapsed_seconds=300,
     checks={"tuning-matches-template": "The tuning fits its template."},
-    perform=tune_recipe,
+    perform=durable(tune_recipe),
+    view="tuning",
 )

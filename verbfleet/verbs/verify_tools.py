@@ -49,5 +49,6 @@ VERB: Verb[VerifyRequest] = Verb(
         "checks-pass": "The self-tests, the bundled recipes and the sandbox self-test pass.",
     },
     perform=verify_tools,
+    view="verification",
     needs_verified_tools=False,
 )

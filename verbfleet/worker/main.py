@@ -30,6 +30,7 @@ from verbfleet.jobs.sweeper import sweep, sweep_seconds
 from verbfleet.jobs.ticker import Ticker
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
+from verbfleet.store.database.updates import route_of
 from verbfleet.store.database.workers import WorkerInfo, this_release
 from verbfleet.tasks.handler import MessageHandler
 from verbfleet.tasks.register import register_tasks
@@ -67,7 +68,9 @@ class Worker:
         with self._fleet:
             self._await_servers()
             self._boot()
-        register_tasks(self._app, self._fleet.verbs, lambda: self._handler, min(1, sweep_seconds(settings)))
+        register_tasks(
+            self._app, self._fleet.verbs.runnable, lambda: self._handler, min(1, sweep_seconds(settings))
+        )
         signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._start_slot)
         signals.worker_process_shutdown.connect(self._end_slot)
@@ -77,10 +80,11 @@ class Worker:
         warnings.filterwarnings("ignore", category=SecurityWarning)
         get_logger().propagate = True
         logging.getLogger("celery.app.trace").setLevel(logging.ERROR)  # It repeats each "put back".
+        provides = self._fleet.verbs.packs.provides
         celery = self._app.Worker(
             hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
             concurrency=self._concurrency,
-            queues=list(self._queues),
+            queues=[route_of(queue, need) for queue in self._queues for need in (None, *provides)],
             consumer_cls=ResilientConsumer,
             without_mingle=True,
             without_gossip=True,
@@ -120,8 +124,16 @@ class Worker:
         signing_key(fleet.settings, fleet.store.database)  # A wrong key stops the worker, not each job.
         sandbox = fleet.resources.sandbox_level
         self._info = WorkerInfo(
-            uuid.uuid4().hex, self._name, self._queues, self._concurrency, this_release(), sandbox
+            uuid.uuid4().hex,
+            self._name,
+            self._queues,
+            self._concurrency,
+            this_release(),
+            sandbox,
+            fleet.verbs.packs.statuses,
         )
+        for pack in fleet.verbs.packs.loaded:
+            fleet.store.packs.register(pack.manifest)
         fleet.store.workers.delete_dead()
         fleet.store.workers.heartbeat(self._info, fleet.settings.lease_seconds)
 

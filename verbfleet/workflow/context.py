@@ -1,54 +1,62 @@
 """What a verb is given to work with."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.engine.run.context import RunContext
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Job, Progress
+from verbfleet.schemas.job import Progress
+from verbfleet.store.database.updates import Claim
+from verbfleet.store.database.workflows.entries import StoredEntry
+from verbfleet.store.store import Store
 from verbfleet.workflow.model import Model
 from verbfleet.workflow.resources import WorkerResources
 from verbfleet.workflow.storage import JobStorage
+from verbfleet.workflow.verb import Verb
 
 
-@dataclass(frozen=True)
-class Answer:
-    value: Any
-    actor: str | None
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Context:
     """One attempt at one job."""
 
     resources: WorkerResources
-    job_id: str
-    scope: str
-    actor: str | None
+    store: Store
+    claim: Claim
+    verb: Verb[Any]
     worker: str
+    storage: JobStorage
     pulse: Callable[[], None]
     """Called often during long work. It raises when the attempt must stop or its time is up."""
     report: Callable[[Progress], None]
-    children: Callable[..., Iterator[Job]]
-    """This job's children in the order they were spawned, less the first `skip`."""
-    catalog_seq: int
-    """The scope's latest change to its catalog when the job was claimed."""
-    kept_catalog_seq: int | None
-    """For a parent and its children: the change as of which they all compile."""
-    memory: JsonObject = field(default_factory=dict)
-    """What the verb saved when it last waited. Empty the first time."""
-    answer: Answer | None = None
+    write_entry: Callable[[StoredEntry, float], None]
+    """Commits an entry of the journal that took so many seconds, with the nouns kept since the last."""
+    require_verb: Callable[[str], object]
+    max_slot_sleep_seconds: float
 
-    @cached_property
-    def storage(self) -> JobStorage:
-        return JobStorage(self.scope, self.resources.nouns, self.resources.blobs)
+    @property
+    def job_id(self) -> str:
+        return self.claim.version.job_id
+
+    @property
+    def scope(self) -> str:
+        return self.claim.version.scope
+
+    @property
+    def actor(self) -> str | None:
+        return self.claim.actor
+
+    @property
+    def memory(self) -> JsonObject:
+        """What release 0.1.0, which had no journal, saved when it left this job waiting. Otherwise empty."""
+        return dict(json.loads(self.claim.memory or "{}"))
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.resources.catalog(self.scope, self.catalog_seq, self.kept_catalog_seq)
+        return self.resources.catalog(self.scope, self.claim.catalog_seq, self.claim.kept_catalog_seq)
 
     @cached_property
     def model(self) -> Model:

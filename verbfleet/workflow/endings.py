@@ -25,7 +25,7 @@ def conclude(
     A check that is None or left out was not run. `findings` are further fields of the job.
     """
     verdicts: dict[str, bool | None] = dict.fromkeys(verb.checks) | dict(checks)
-    if product is not None:
+    if product is not None and verb.checks:
         template_check = next(iter(verb.checks))
         try:
             verb.product.parse(product, "the product", code="check_failed")

@@ -20,9 +20,11 @@ from verbfleet.errors import Misconfigured, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store.database import schema
 from verbfleet.store.database.connection import Database
+from verbfleet.store.database.events import Events
 from verbfleet.store.database.jobs import Jobs
 from verbfleet.store.database.metadata import FleetMetadata
 from verbfleet.store.database.tables import all_tables
+from verbfleet.store.store import Store
 
 
 @pytest.fixture(params=KINDS)
@@ -94,13 +96,13 @@ def test_connections_that_the_server_closed_are_replaced(tmp_path):
         connection.execute(text("DELETE FROM facts"))
     assert FleetMetadata(operator).get("name") is None
     assert operator.run(hang_up)
-    assert Jobs(database, settings).get("missing") is None
+    assert Jobs(database, Events(database, settings), settings).get("missing") is None
 
 
 def test_a_server_that_goes_down_between_a_jobs_statements_is_named():
     with Postgres() as server:
         settings = Settings(database_url=server.new_database())
-        jobs = Jobs(Database(settings), settings)
+        jobs = Store(settings).jobs
         assert jobs.get("missing") is None
         server.stop()
         for _ in ("on the dead connection", "on a new one"):

@@ -38,7 +38,7 @@ def idle():
 def test_one_job_is_found_by_its_id_and_not_by_reading_the_backlog(idle, name):
     with idle.transaction() as connection:
         compiled = ABOUT_ONE_JOB[name].compile(connection, column_keys=[])
-        given = {"job_id": "a", "was": "running", "fence": 1, "mine": 1, "due_in": 1}
+        given = {"job_id": "a", "was": "running", "fence": 1, "mine": 1, "provided": " ", "due_in": 1}
         expanded = compiled.construct_expanded_state(given)
         plan = connection.exec_driver_sql(f"EXPLAIN {expanded.statement}", expanded.parameters).scalars()
         assert "jobs_by_id" in "\n".join(plan)

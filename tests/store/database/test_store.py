@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
 from tests.support.databases import KINDS, new_database
@@ -17,17 +17,19 @@ from verbfleet.settings import Settings
 from verbfleet.store.database.jobs import NewJob
 from verbfleet.store.database.receipts import receipt_columns
 from verbfleet.store.database.statements import INSERT_RECEIPT
+from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.nouns import nouns
 from verbfleet.store.database.tables.workers import workers
 from verbfleet.store.database.updates import Pause
 from verbfleet.store.database.workers import WorkerInfo, this_release
+from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.store.store import Store
 
 PIN = pin_of(b"{}")
 READY = Findings(outcome="ready", result={}, result_pin=PIN, receipt=receipt_for(1))
 CANCELLED = JobError(code="cancelled", message="cancelled")
-PAUSE = Pause({"round": 1}, 2.5, {})
+ENTRY = StoredEntry(1, "name", 1, "map", "digest")
 
 
 @pytest.fixture(params=KINDS)
@@ -48,14 +50,14 @@ def running(store, job_id="a"):
     return store.transitions.claim(job_id, "worker")
 
 
-def spawn(store, claim, *job_ids):
-    return store.transitions.spawn(
-        claim, PAUSE, [new(name, parent_id=claim.version.job_id) for name in job_ids]
-    )
+def spawn(store, claim, *job_ids, limit=100):
+    children = [new(name, parent_id=claim.version.job_id) for name in job_ids]
+    return store.transitions.pause(claim, Pause(ENTRY, children=children, max_open_children=limit), 2.5, {})
 
 
 def let_pass(store, seconds):
     store.database.run(update(jobs).values(due_at=jobs.c.due_at - seconds))
+    store.database.run(update(events).values(due_at=events.c.due_at - seconds))
 
 
 def together(action, items):
@@ -115,10 +117,13 @@ def test_a_holder_that_was_replaced_can_write_nothing(store):
     fresh = store.transitions.claim("a", "other")
     assert not store.transitions.renew(stale.version, None)
     assert not store.transitions.finish(stale.version, READY, {PIN: b"{}"})
-    assert not store.transitions.ask(stale.version, PAUSE, Question(prompt="?", answer_schema={}), {})
+    assert not store.transitions.pause(stale, Pause(ENTRY, Question(prompt="?", answer_schema={}), {}), 0, {})
+    assert not store.journal.write(stale.version, ENTRY, 0, {}, {})
+    assert not store.journal.write(stale.version, ENTRY, 0, {PIN: b"{}"}, {"crashes": 0})
     assert not spawn(store, stale, "child")
     assert not store.transitions.crash(stale.version, "again")
     assert (store.nouns.get("default", PIN), store.jobs.get("child")) == (None, None)
+    assert (store.journal.load("a"), store.database.run(select(events))) == ([], [])
     assert store.transitions.finish(fresh.version, READY, {}).settled[0].worker == "other"
 
 
@@ -153,13 +158,52 @@ def test_a_parent_resumes_once_when_its_last_child_ends(store):
     assert store.jobs.get("a").progress == Progress(done=1, total=40, label="child jobs")
     assert [job_id for updates in together(end, names[1:]) for job_id in ids(updates.resumed)] == ["a"]
     resumed = store.transitions.claim("a", "worker")
-    assert (json.loads(resumed.memory), resumed.spent_seconds) == (PAUSE.memory, 2.5)
-    assert [job.id for job in store.jobs.children("a", skip=3)] == names[3:]
+    assert (store.journal.load("a"), resumed.spent_seconds) == ([ENTRY], 2.5)
+    assert store.jobs.child_ids("a") == names
 
 
-def test_a_parent_of_no_children_resumes_at_once(store):
-    assert ids(spawn(store, running(store)).resumed) == ["a"]
-    assert store.transitions.claim("a", "worker")
+def test_children_past_the_limit_become_jobs_one_for_each_that_ends(store):
+    names = [f"child-{number}" for number in range(12)]
+    queued = ids(spawn(store, running(store), *names, limit=4).new)
+    for first in range(0, 12, 4):
+        assert sorted(queued) == sorted(names[first : first + 4])
+        assert len(store.jobs.child_ids("a")) == first + 4
+        versions = [store.transitions.claim(name, "worker").version for name in queued]
+        ended = together(lambda version: store.transitions.finish(version, READY, {}), versions)
+        queued = [name for updates in ended for name in ids(updates.new)]
+    assert (queued, store.jobs.get("a").state) == ([], "queued")
+
+
+def test_each_end_and_each_question_is_one_event(store):
+    question = Question(id="a:1", prompt="?", answer_schema={})
+    store.transitions.pause(running(store), Pause(ENTRY, question, {}), 0, {})
+    store.transitions.cancel(store.jobs.get("a"), CANCELLED)
+    store.transitions.cancel(store.jobs.get("a"), CANCELLED)
+    store.transitions.finish(running(store, "b").version, READY, {})
+    store.jobs.refuse(new("c"), Findings(outcome="blocked"))
+    found = store.database.run(select(events.c.id, events.c.state, events.c.outcome).order_by(events.c.seq))
+    assert [tuple(row) for row in found] == [
+        ("a:1:asks", "waiting", None),
+        ("a:ended", "cancelled", None),
+        ("b:ended", "done", "ready"),
+        ("c:ended", "done", "blocked"),
+    ]
+
+
+def test_a_result_that_release_0_1_left_unpublished_is_delivered_from_an_event(store):
+    running(store)
+    store.database.run(update(jobs).values(state="done", outcome="ready", finished_at=1, due_at=1))
+    assert [job.id for job in store.undelivered().settled] == ["a"]
+    store.events.mark_delivered(["a"])
+    let_pass(store, 60)
+    assert not store.undelivered()
+
+
+def test_only_a_worker_that_has_what_a_job_needs_can_claim_it(store):
+    store.jobs.accept(new("a", verb="a_b.refund"))
+    for provides in ([], ["axb"], ["a_b@1", "a_bc"]):
+        assert store.transitions.claim("a", "worker", provides) is None
+    assert store.transitions.claim("a", "worker", ["other", "a_b"])
 
 
 def test_cancel_reaches_grandchildren_while_others_are_ending(store):
@@ -205,9 +249,9 @@ def test_a_result_is_owed_until_it_is_marked_as_published(store):
         assert store.jobs.add_alias(name, "task-1") and store.jobs.add_alias(name, "task-2")
         store.transitions.finish(version, READY, {})
     assert not store.jobs.add_alias("a", "too-late")
-    store.overdue.mark_published(["a"])
+    store.events.mark_delivered(["a"])
     let_pass(store, 6)
-    owed = store.overdue.take_unpublished()
+    owed = store.undelivered()
     assert (owed.settled, owed.aliases) == ([store.jobs.get("b")], {"b": ["task-1", "task-2"]})
 
 

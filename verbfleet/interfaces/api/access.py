@@ -6,7 +6,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, get_args
 from urllib.parse import unquote
 
 from starlette.requests import HTTPConnection
@@ -18,12 +17,10 @@ from verbfleet.jobs.service import JobService
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import Job, Meta
-from verbfleet.store.database.tokens import Role, Tokens
+from verbfleet.schemas.job import ROLES, Job, Meta, Question, Role
+from verbfleet.store.database.tokens import Tokens
 
-ROLES: tuple[Role, ...] = get_args(Role)
 ACTOR_HEADER = "Verbfleet-Actor"
-REVIEW_VERB = "review-node"
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[^:]+))(?::\d+)?")
@@ -91,20 +88,16 @@ class CallerService(JobService):
         self._admission = admission
 
     def submit(self, verb: str, request: JsonObject) -> Job:
-        if verb == REVIEW_VERB and request.get("decision") is not None:
-            self.caller.require("review", "deciding a review")
+        self.caller.require(self._fleet.verbs.role_for(verb, request), f"this {verb} request")
         meta = request.get("meta")
         with self._room(meta.get("idempotency_key") if isinstance(meta, dict) else None):
             return super().submit(verb, request)
 
-    def answer(self, job_id: str, value: Any) -> Job:
-        if self.job(job_id).verb == REVIEW_VERB:
-            self.caller.require("review", "deciding a review")
-        return super().answer(job_id, value)
-
     def retry(self, job_id: str) -> Job:
-        if self.job(job_id).verb == REVIEW_VERB:
-            self.caller.require("review", "retrying a review, whose request may hold a decision,")
+        verb = self.job(job_id).verb
+        self.caller.require(
+            self._fleet.verbs.role_for(verb, self.request(job_id)), f"retrying this {verb} job"
+        )
         with self._room():
             return super().retry(job_id)
 
@@ -119,6 +112,9 @@ class CallerService(JobService):
     def keep_blob(self, pin: str) -> bool:
         """Whether the blob is stored. If so it counts as just uploaded."""
         return self._fleet.blobs.touch(self.scope, pin)
+
+    def _require_role_for(self, question: Question) -> None:
+        self.caller.require(question.role, "answering this question")
 
     @contextmanager
     def _room(self, key: object = None) -> Iterator[None]:

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from verbfleet.interfaces.api.access import Authenticator
 from verbfleet.interfaces.api.guard import OriginGuard
 from verbfleet.interfaces.api.metrics import RequestMetrics, registry_for
-from verbfleet.interfaces.api.openapi import document_of
+from verbfleet.interfaces.api.openapi import document_of, with_pack_verbs
 from verbfleet.interfaces.api.problems import handle_errors
 from verbfleet.interfaces.api.routes import health, jobs, mcp, nodes, outputs, receipts, stored, verbs
 from verbfleet.interfaces.api.waiting import Waiters
@@ -29,10 +29,11 @@ def create_app(fleet: Fleet) -> FastAPI:
     app.state.waiters = Waiters(fleet)
     app.state.metrics = registry_for(fleet.store)
     app.include_router(mcp.router_for(fleet))
-    app.include_router(verbs.router_for(fleet.verbs.values()))
+    app.include_router(verbs.router_for(fleet.verbs.builtin.values()))
     for routes in (jobs, outputs, receipts, stored, nodes, health):
         app.include_router(routes.router)
-    app.openapi = cache(lambda: document_of(app, fleet.verbs.values()))  # type: ignore[method-assign]
+    builtin = cache(lambda: document_of(app, fleet.verbs.builtin.values()))
+    app.openapi = lambda: with_pack_verbs(builtin(), fleet.verbs.of_packs().values())  # type: ignore[method-assign]
     handle_errors(app)
     app.add_middleware(OriginGuard, authenticator=app.state.authenticator)
     app.add_middleware(RequestMetrics, registry=app.state.metrics)

@@ -1,6 +1,7 @@
 """The OpenAPI document: FastAPI's, with the verbs' own declarations and the problems filled in."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from fastapi import FastAPI
@@ -10,6 +11,7 @@ from pydantic.json_schema import models_json_schema
 
 from verbfleet.interfaces.api.problems import MEDIA_TYPE, Problem
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.packs import VerbInfo
 from verbfleet.workflow.verb import Verb
 
 SCHEMAS = "#/components/schemas/"
@@ -45,9 +47,7 @@ def document_of(app: FastAPI, verbs: Collection[Verb[Any]]) -> JsonObject:
     for verb in verbs:
         operation = document["paths"][f"/v1/verbs/{verb.name}"]["post"]
         operation |= takes(refs[verb.request, "validation"])
-        result = {"anyOf": [refs[verb.product, "validation"], {"type": "null"}]}
-        job = {"allOf": [{"$ref": SCHEMAS + "Job"}, {"type": "object", "properties": {"result": result}}]}
-        operation["responses"]["200"] |= content(job)
+        operation["responses"]["200"] |= content(_job_with(refs[verb.product, "validation"]))
     # FastAPI describes a stream in the words of OpenAPI 3.2, which readers of 3.1 refuse.
     events = document["paths"]["/v1/jobs/{job_id}/events"]["get"]
     events["responses"]["200"] |= content(EVENT, "text/event-stream")
@@ -57,3 +57,35 @@ def document_of(app: FastAPI, verbs: Collection[Verb[Any]]) -> JsonObject:
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": problem, "5XX": problem}
     return document
+
+
+def with_pack_verbs(document: JsonObject, verbs: Iterable[VerbInfo]) -> JsonObject:
+    """Packs come and go with the workers, so their routes are described anew for each reader."""
+    paths, schemas = dict(document["paths"]), dict(document["components"]["schemas"])
+    template = paths.pop("/v1/verbs/{name}")["post"]
+    parameters = [each for each in template["parameters"] if each["in"] != "path"]
+    for verb in verbs:
+        request = _add_schema(
+            schemas, f"{verb.name}.request", verb.request_schema, meta={"$ref": SCHEMAS + "Meta"}
+        )
+        product = _add_schema(schemas, f"{verb.name}.product", verb.product_schema)
+        operation = template | takes(request) | {"parameters": parameters, "operationId": verb.name}
+        operation |= {"summary": verb.summary, "description": verb.description}
+        done = template["responses"]["200"] | content(_job_with(product))
+        paths[f"/v1/verbs/{verb.name}"] = {
+            "post": operation | {"responses": template["responses"] | {"200": done}}
+        }
+    return document | {"paths": paths, "components": document["components"] | {"schemas": schemas}}
+
+
+def _add_schema(schemas: JsonObject, name: str, schema: JsonObject, **properties: JsonObject) -> JsonObject:
+    """Returns a reference. Definitions go under `name`, since two packs may each have an `Order`."""
+    schema = json.loads(json.dumps(schema).replace('"#/$defs/', f'"{SCHEMAS}{name}.'))
+    schemas |= {f"{name}.{key}": inner for key, inner in schema.pop("$defs", {}).items()}
+    schemas[name] = schema | ({"properties": schema.get("properties", {}) | properties} if properties else {})
+    return {"$ref": SCHEMAS + name}
+
+
+def _job_with(product: JsonObject) -> JsonObject:
+    result = {"anyOf": [product, {"type": "null"}]}
+    return {"allOf": [{"$ref": SCHEMAS + "Job"}, {"type": "object", "properties": {"result": result}}]}

@@ -10,10 +10,10 @@ import typer
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.cli.terminal import err, plain, say
 from verbfleet.interfaces.client.client import Client
-from verbfleet.interfaces.client.documents import parse_document, read_document
 from verbfleet.interfaces.client.outputs import RecordsFormat
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.documents import parse_document, read_document
 from verbfleet.schemas.job import Job
 
 QUIET_SECONDS = 2.0

@@ -7,13 +7,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from verbfleet.errors import file_errors
+from pydantic import BaseModel
+
+from verbfleet.errors import Conflict, file_errors
 from verbfleet.interfaces.client.connect import connect
-from verbfleet.interfaces.client.documents import read_document
 from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
+from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import FileFormat, RunInputs
-from verbfleet.schemas.job import Job, State
+from verbfleet.schemas.job import EntryWithValue, Job, State
 from verbfleet.settings import load_settings
 
 UPLOAD_ABOVE_BYTES = 256 << 10
@@ -107,8 +109,28 @@ class Client:
             cursor = page.next_cursor
         return found
 
-    def answer(self, job: Job | str, answer: Any) -> Job:
-        return self._transport.answer(_id(job), answer)
+    def answer(self, job: Job | str, answer: Any, *, question_id: str | None = None) -> Job:
+        """Answer the question that `job` shows, or with `question_id` any of its own or its children's.
+
+        Such an answer fits no other question, and sending it again changes nothing. Given only a job's id,
+        it goes to whatever question is open.
+        """
+        document = answer.model_dump(mode="json", by_alias=True) if isinstance(answer, BaseModel) else answer
+        if question_id is None and isinstance(job, Job) and job.question and job.question.id:
+            try:
+                return self._transport.answer(job.id, document, job.question.id)
+            except Conflict:
+                # Programs written for 0.1.0 send a built-in verb's next draft with the same stale `job`.
+                if job.needs or job.question.role != "submit":
+                    raise
+        return self._transport.answer(_id(job), document, question_id)
+
+    def entries(self, job: Job | str) -> list[EntryWithValue]:
+        """A workflow's whole journal, with each step's result and each answer."""
+        found: list[EntryWithValue] = []
+        while page := self._transport.entries(_id(job), found[-1].position if found else 0):
+            found += page
+        return found
 
     def cancel(self, job: Job | str) -> Job:
         return self._transport.cancel(_id(job))

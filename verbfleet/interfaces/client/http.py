@@ -16,7 +16,8 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.interfaces.client.http_errors import error_of
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
+from verbfleet.schemas.packs import VerbInfo
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 
@@ -85,9 +86,17 @@ class HttpTransport:
         given = {"state": state, "verb": verb, "parent_id": parent_id, "limit": limit, "cursor": cursor}
         return JobPage.model_validate_json(self._call("GET", "jobs", params=_query(given)).content)
 
-    def answer(self, job_id: str, value: Any) -> Job:
-        # Sent twice, it might answer the job's next question as well.
-        return self._job("POST", "jobs", job_id, "answer", content=_json(value, "the answer"), resend=False)
+    def verbs(self) -> list[VerbInfo]:
+        return [VerbInfo.model_validate(verb) for verb in self._call("GET", "verbs").json()]
+
+    def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]:
+        found = self._call("GET", "jobs", job_id, "entries", params={"after": after})
+        return [EntryWithValue.model_validate(entry) for entry in found.json()]
+
+    def answer(self, job_id: str, value: Any, question_id: str | None = None) -> Job:
+        body, params = _json(value, "the answer"), _query({"question_id": question_id})
+        # Sent twice, an answer that names no question might answer the job's next one as well.
+        return self._job("POST", "jobs", job_id, "answer", content=body, params=params, resend=bool(params))
 
     def cancel(self, job_id: str) -> Job:
         return self._job("POST", "jobs", job_id, "cancel")

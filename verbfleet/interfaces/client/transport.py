@@ -5,7 +5,8 @@ from typing import Any, BinaryIO, Protocol
 
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
+from verbfleet.schemas.packs import VerbInfo
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 
 
@@ -30,7 +31,11 @@ class Transport(Protocol):
     ) -> JobPage:
         """Newest first."""
 
-    def answer(self, job_id: str, value: Any) -> Job: ...
+    def verbs(self) -> list[VerbInfo]: ...
+
+    def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]: ...
+
+    def answer(self, job_id: str, value: Any, question_id: str | None = None) -> Job: ...
 
     def cancel(self, job_id: str) -> Job: ...
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -11,14 +11,17 @@ from pydantic_core import from_json
 from sqlalchemy import Select, bindparam, func, literal_column, select, update
 
 from verbfleet.errors import Refusal
-from verbfleet.schemas.job import Findings, Job, JobPage, State
+from verbfleet.schemas.job import Findings, Job, JobPage, Question, State
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import NOW, Database, Row
+from verbfleet.store.database.events import Events
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.workers import this_release
+from verbfleet.store.database.workflows.entries import latest_entries
 
 JOB_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@=+-]{0,199}")
 JOBS_AT_ONCE = 128
+MAX_CHILD_QUESTIONS = 100
 PAGE_BYTES = 16 << 20
 OPEN_STATES = ("queued", "running", "waiting")
 IS_OPEN = jobs.c.state.in_(OPEN_STATES)
@@ -26,10 +29,23 @@ UNINDEXED_STATE = jobs.c.state + literal_column("''")
 """The state, for queries that find a job by its id. No index serves this expression, which keeps PostgreSQL
 from choosing the index of states (after statistics from an idle fleet) and reading a backlog per claim."""
 
-_PLAIN = ("id", "verb", "scope", "parent_id", "actor", "queue", "state", "worker", "attempt")
-_TIMES = ("created_at", "started_at", "finished_at")
+_PLAIN = (
+    "id",
+    "verb",
+    "scope",
+    "parent_id",
+    "actor",
+    "queue",
+    "state",
+    "worker",
+    "attempt",
+    "needs",
+    "retry_of",
+)
+_TIMES = ("created_at", "started_at", "finished_at", "wake_at")
 _DOCUMENTS = ("question", "progress")
-JOB_COLUMNS = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, "open_children", "aliases")]
+_OTHERS = ("open_children", "aliases", "answerers", "brokered", "journaled")
+JOB_COLUMNS = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, *_OTHERS)]
 JOB_WITH_FINDINGS = [*JOB_COLUMNS, jobs.c.findings]
 
 _GET = select(*JOB_WITH_FINDINGS).where(jobs.c.id == bindparam("job_id"))
@@ -46,6 +62,15 @@ class NewJob:
     actor: str | None = None
     idempotency_key: str | None = None
     parent_id: str | None = None
+    retry_of: str | None = None
+
+    @property
+    def needs(self) -> str | None:
+        """The pack of a verb such as `shop.refund`."""
+        return self.verb.rpartition(".")[0] or None
+
+    def columns(self) -> dict[str, Any]:
+        return vars(self) | {"needs": self.needs, "release": this_release()}
 
 
 @dataclass(frozen=True)
@@ -56,15 +81,14 @@ class QueueDepth:
 
 
 class Jobs:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, events: Events, settings: Settings) -> None:
         self._database = database
+        self._events = events
         self._brokered = settings.broker_url is not None
         insert = database.insert(jobs).values(created_at=NOW).on_conflict_do_nothing()
         due = NOW + settings.grace_seconds
         self._accept = insert.values(state="queued", due_at=due).returning(*JOB_COLUMNS)
-        self._refuse = insert.values(
-            state="done", finished_at=NOW, due_at=due if self._brokered else None
-        ).returning(*JOB_COLUMNS)
+        self._refuse = insert.values(state="done", finished_at=NOW).returning(*JOB_COLUMNS)
 
     def accept(self, new: NewJob) -> Job | None:
         """Commit a queued job. None if its id or its idempotency key is taken."""
@@ -73,25 +97,45 @@ class Jobs:
 
     def refuse(self, new: NewJob, findings: Findings) -> Job | None:
         """Commit a job that is over before it starts."""
-        row = self._database.first(self._refuse, self._values(new) | columns_of(findings))
-        return None if row is None else job_of(row, findings)
+        with self._database.transaction() as connection:
+            row = connection.execute(self._refuse, self._values(new) | columns_of(findings)).first()
+            if row is None:
+                return None
+            self._events.add(connection, job := job_of(row, findings), brokered=self._brokered)
+        return job
 
     def get(self, job_id: str) -> Job | None:
         row = self._database.first(_GET, {"job_id": job_id}) if JOB_ID.fullmatch(job_id) else None
-        return None if row is None else job_of(row)
+        return None if row is None else self.in_full(row)
 
     def with_key(self, scope: str, key: str) -> Job | None:
         row = self._database.first(
             select(*JOB_WITH_FINDINGS).where(jobs.c.scope == scope, jobs.c.idempotency_key == key)
         )
-        return None if row is None else job_of(row)
+        return None if row is None else self.in_full(row)
 
-    def children(self, job_id: str, skip: int = 0) -> Iterator[Job]:
-        """In the order they were spawned, and read a few at a time, since each may carry outputs."""
-        query = select(jobs.c.seq).where(jobs.c.parent_id == job_id).order_by(jobs.c.seq).offset(skip)
-        found = [row.seq for row in self._database.run(query)]
-        for start in range(0, len(found), JOBS_AT_ONCE):
-            yield from self._oldest_first(jobs.c.seq.in_(found[start : start + JOBS_AT_ONCE]))
+    def in_full(self, row: Row) -> Job:
+        """The job of a row with `JOB_WITH_FINDINGS`, with its entries and its children's questions."""
+        job = job_of(row)
+        if row.journaled:
+            job.entries = latest_entries(self._database.run, job.id)
+        if job.state == "waiting" and row.open_children:
+            job.child_questions, busy = self._questions_below(job.id)
+            if job.child_questions and not busy:
+                job.question = job.child_questions[0]
+        return job
+
+    def rows(self, job_ids: Sequence[str], *columns: Any) -> Iterator[Row | None]:
+        """In order, with None for a missing job. Read a few at a time, since each may carry outputs."""
+        for start in range(0, len(job_ids), JOBS_AT_ONCE):
+            some = job_ids[start : start + JOBS_AT_ONCE]
+            query = select(*(columns or JOB_WITH_FINDINGS)).where(jobs.c.id.in_(some))
+            yield from map({row.id: row for row in self._database.run(query)}.get, some)
+
+    def child_ids(self, job_id: str) -> list[str]:
+        """In the order they were started."""
+        query = select(jobs.c.id).where(jobs.c.parent_id == job_id).order_by(jobs.c.seq)
+        return [row.id for row in self._database.run(query)]
 
     def request(self, job_id: str) -> Any:
         """The request as it was accepted, less its `meta`."""
@@ -159,18 +203,24 @@ class Jobs:
         return int(row.seq)
 
     def _values(self, new: NewJob) -> dict[str, Any]:
-        return vars(new) | {"brokered": self._brokered, "release": this_release()}
+        return new.columns() | {"brokered": self._brokered}
 
     def _newest_first(self, query: Select[Any], at_once: int) -> Iterator[Row]:
         yield from (rows := self._database.run(query.limit(at_once)))
         while len(rows) == at_once:
             yield from (rows := self._database.run(query.where(jobs.c.seq < rows[-1].seq).limit(at_once)))
 
-    def _oldest_first(self, *conditions: Any) -> list[Job]:
-        return [
-            job_of(row)
-            for row in self._database.run(select(*JOB_WITH_FINDINGS).where(*conditions).order_by(jobs.c.seq))
-        ]
+    def _questions_below(self, job_id: str) -> tuple[list[Question], bool]:
+        """The open questions of a job's descendants, and whether any descendant is queued or running."""
+        is_open = UNINDEXED_STATE.in_(OPEN_STATES)
+        columns = (jobs.c.id, jobs.c.seq, jobs.c.state, jobs.c.question.is_not(None).label("asks"))
+        below = select(*columns).where(jobs.c.parent_id == job_id, is_open).cte("below", recursive=True)
+        below = below.union_all(select(*columns).join(below, jobs.c.parent_id == below.c.id).where(is_open))
+        found = self._database.run(select(below).order_by(below.c.seq))
+        asking = [row.id for row in found if row.asks][:MAX_CHILD_QUESTIONS]
+        rows = self.rows(asking, jobs.c.id, jobs.c.question, jobs.c.answerers)
+        questions = [_question_of(row) for row in rows if row and row.question]
+        return questions, any(row.state != "waiting" for row in found)
 
     def _document(self, job_id: str, column: str) -> Any:
         row = self._database.first(select(jobs.c[column]).where(jobs.c.id == job_id))
@@ -185,11 +235,19 @@ def job_of(row: Row, findings: Findings | None = None) -> Job:
         fields[name] = columns[name]
     for name in _TIMES:
         fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
-    for name in _DOCUMENTS:
-        fields[name] = columns[name] and json.loads(columns[name])
+    fields["question"] = columns["question"] and _question_of(row)
+    fields["progress"] = columns["progress"] and json.loads(columns["progress"])
     if fields["progress"] and fields["state"] != "running":
         fields["progress"]["done"] = fields["progress"]["total"] - columns["open_children"]
     return Job.model_validate(fields)
+
+
+def _question_of(row: Row) -> Question:
+    question = Question.model_validate_json(row.question)
+    if not question.id:  # Release 0.1.0 asked it. There only a review needed a named answerer.
+        question.id, question.job_id = f"{row.id}:0", row.id
+        question.role = "review" if json.loads(row.answerers)["needs_actor"] else "submit"
+    return question
 
 
 def columns_of(findings: Findings) -> dict[str, Any]:

@@ -5,20 +5,17 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select, true, update
 
-from verbfleet.schemas.job import FINAL_STATES, State
+from verbfleet.schemas.job import State
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import NOW, Database, Row
-from verbfleet.store.database.jobs import JOB_WITH_FINDINGS, UNINDEXED_STATE
-from verbfleet.store.database.statements import JOB_VERSION, QUEUED_JOB
+from verbfleet.store.database.statements import JOB_VERSION, QUEUED_JOB, ROUTE
 from verbfleet.store.database.tables.jobs import jobs
-from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
+from verbfleet.store.database.updates import JobVersion, QueuedJob, route_of
 
 BATCH = 2000
-RESULTS_BATCH = 200
 
 _OVERDUE = jobs.c.due_at < NOW
 _QUEUED = jobs.c.state == "queued"
-_ENDED = jobs.c.state.in_(sorted(FINAL_STATES))
 
 
 class Overdue:
@@ -34,9 +31,9 @@ class Overdue:
         return [JobVersion(*row) for row in self._database.run(query)]
 
     def queues(self) -> list[str]:
-        return [
-            row.queue for row in self._database.run(select(jobs.c.queue).where(_QUEUED, _OVERDUE).distinct())
-        ]
+        """The routes that have overdue jobs. `queue` means a route in the methods below too."""
+        rows = self._database.run(select(jobs.c.queue, jobs.c.needs).where(_QUEUED, _OVERDUE).distinct())
+        return [route_of(*row) for row in rows]
 
     def oldest_unsent(self, queue: str, messages: int) -> str | None:
         query = (
@@ -49,26 +46,20 @@ class Overdue:
         return self._take_queued(_QUEUED, _unsent(queue, messages))
 
     def take_oldest(self, queue: str, overdue_seconds: float) -> list[QueuedJob]:
-        return self._take_queued(
-            _QUEUED, jobs.c.queue == queue, jobs.c.due_at < NOW - overdue_seconds, limit=1
-        )
+        return self._take_queued(_QUEUED, ROUTE.in_([queue]), jobs.c.due_at < NOW - overdue_seconds, limit=1)
 
     def take_orphans(self) -> list[QueuedJob]:
         """Queued jobs that a process with no broker accepted and has not started."""
         return self._take_queued(_QUEUED, ~jobs.c.brokered)
 
-    def take_unpublished(self) -> JobUpdates:
-        updates = JobUpdates()
-        for row in self._take(select(jobs.c.seq).where(_ENDED).limit(RESULTS_BATCH), JOB_WITH_FINDINGS):
-            updates.settle(row)
-        return updates
-
-    def mark_published(self, job_ids: Sequence[str]) -> None:
-        for start in range(0, len(job_ids), BATCH):
-            these = jobs.c.id.in_(job_ids[start : start + BATCH])
-            chosen = select(jobs.c.seq).where(these, UNINDEXED_STATE.in_(sorted(FINAL_STATES)))
-            unlocked = jobs.c.seq.in_(chosen.with_for_update(skip_locked=True))
-            self._database.run(update(jobs).where(unlocked).values(due_at=None))
+    def wake(self) -> list[QueuedJob]:
+        """Queue the waiting jobs whose `wake_at` has come."""
+        due = (
+            select(jobs.c.seq).where(jobs.c.wake_at <= NOW, self._ours).order_by(jobs.c.wake_at).limit(BATCH)
+        )
+        change = update(jobs).where(jobs.c.seq.in_(due.with_for_update(skip_locked=True)))
+        change = change.values(state="queued", question=None, wake_at=None, due_at=NOW + self._grace)
+        return [QueuedJob(*row) for row in self._database.run(change.returning(*QUEUED_JOB))]
 
     def _take_queued(self, *conditions: Any, limit: int = BATCH) -> list[QueuedJob]:
         rows = self._take(select(jobs.c.seq).where(*conditions).limit(limit), [jobs.c.seq, *QUEUED_JOB])
@@ -87,5 +78,5 @@ def _unsent(queue: str, messages: int) -> ColumnElement[bool]:
     A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
     the rest never makes it longer than the number of queued jobs.
     """
-    queued = select(jobs.c.seq).where(_QUEUED, jobs.c.queue == queue)
+    queued = select(jobs.c.seq).where(_QUEUED, ROUTE.in_([queue]))
     return jobs.c.seq.in_(queued.order_by(jobs.c.due_at.desc(), jobs.c.seq.desc()).offset(messages))

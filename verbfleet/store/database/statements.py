@@ -4,8 +4,10 @@ from typing import Any
 
 from sqlalchemy import (
     Double,
+    String,
     bindparam,
     case,
+    delete,
     exists,
     func,
     insert,
@@ -19,27 +21,32 @@ from verbfleet.store.database.connection import NOW
 from verbfleet.store.database.jobs import JOB_COLUMNS, OPEN_STATES, UNINDEXED_STATE
 from verbfleet.store.database.tables.catalog import catalog_changes
 from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.journal import pending_children
 from verbfleet.store.database.tables.receipts import receipts
 from verbfleet.store.database.tables.workers import workers
 from verbfleet.store.database.updates import Claim, JobVersion
 
-QUEUED_JOB = [jobs.c.id, jobs.c.verb, jobs.c.queue]
+QUEUED_JOB = [jobs.c.id, jobs.c.verb, jobs.c.queue, jobs.c.needs]
+ROUTE = jobs.c.queue + func.coalesce(":" + jobs.c.needs, "")
+"""`QueuedJob.route`, in SQL."""
+HOME_QUEUE = func.coalesce(jobs.c.home_queue, jobs.c.queue)
 JOB_VERSION = [jobs.c.id, *(jobs.c[name] for name in JobVersion._fields[1:])]
 
 _THIS_JOB = jobs.c.id == bindparam("job_id")
 _DUE = NOW + bindparam("due_in", type_=Double)
-_FENCED = update(jobs).where(
-    _THIS_JOB, bindparam("was") == UNINDEXED_STATE, jobs.c.attempt == bindparam("fence")
-)
+FENCE = (_THIS_JOB, bindparam("was") == UNINDEXED_STATE, jobs.c.attempt == bindparam("fence"))
+FENCED = update(jobs).where(*FENCE)
 _ENDED: dict[str, Any] = {
     "finished_at": NOW,
-    "due_at": case((jobs.c.brokered, _DUE)),
+    "due_at": None,
+    "wake_at": None,
+    "queue": HOME_QUEUE,
     "progress": None,
     "question": None,
 }
-RENEW = _FENCED.values(due_at=_DUE).returning(jobs.c.id)
-MOVE = _FENCED.values(due_at=_DUE, progress=bindparam("shown", None)).returning(*JOB_COLUMNS)
-END = _FENCED.values(_ENDED).returning(*JOB_COLUMNS)
+RENEW = FENCED.values(due_at=_DUE).returning(jobs.c.id)
+MOVE = FENCED.values(due_at=_DUE, progress=bindparam("shown", None)).returning(*JOB_COLUMNS)
+END = FENCED.values(_ENDED).returning(*JOB_COLUMNS)
 CANCEL = (
     update(jobs)
     .where(UNINDEXED_STATE.in_(OPEN_STATES))
@@ -49,6 +56,17 @@ CANCEL = (
 )
 LOCK = select(jobs.c.id).where(_THIS_JOB).with_for_update(key_share=True)
 INSERT_CHILD = insert(jobs).values(state="queued", created_at=NOW, due_at=_DUE).inline()
+_NEXT_PENDING = (
+    select(func.min(pending_children.c.position))
+    .where(pending_children.c.job_id == bindparam("job_id"))
+    .correlate(None)
+    .scalar_subquery()
+)
+TAKE_PENDING_CHILD = (
+    delete(pending_children)
+    .where(pending_children.c.job_id == bindparam("job_id"), pending_children.c.position == _NEXT_PENDING)
+    .returning(pending_children.c.child)
+)
 INSERT_RECEIPT = insert(receipts).values(created_at=NOW).inline()
 _LAST_CHILD = jobs.c.open_children == 1
 CHILD_ENDED = (
@@ -66,6 +84,11 @@ _NEWER_WORKER = exists().where(
     workers.c.alive_until > NOW,
     workers.c.queues.contains(" " + jobs.c.queue + " "),
 )
+_PROVIDED = bindparam("provided", type_=String)
+"""What the worker has, each name with a space on both sides."""
+_HAS_WHAT_IT_NEEDS = jobs.c.needs.is_(None) | (
+    func.replace(_PROVIDED, " " + jobs.c.needs + " ", "") != _PROVIDED
+)
 _CATALOG_SEQ = (
     select(func.coalesce(func.max(catalog_changes.c.seq), 0))
     # Spelled out, because SQLAlchemy drops tables' names from a RETURNING clause on SQLite.
@@ -76,6 +99,7 @@ _CATALOG_SEQ = (
 CLAIM = (
     update(jobs)
     .where(_THIS_JOB, UNINDEXED_STATE == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
+    .where(_HAS_WHAT_IT_NEEDS)
     .values(
         state="running",
         attempt=jobs.c.attempt + 1,

@@ -2,18 +2,16 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Literal
 
 from sqlalchemy import bindparam, insert, select, update
 
 from verbfleet.errors import Conflict, NotFound
 from verbfleet.schemas.base import Document, clip
 from verbfleet.schemas.canonical import sha256
-from verbfleet.schemas.job import Meta
+from verbfleet.schemas.job import Meta, Role
 from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.tables.tokens import tokens
 
-Role = Literal["submit", "review", "owner"]
 """Each may do all that those before it may."""
 
 PREFIX = "vf_"

@@ -3,36 +3,48 @@
 A transaction that touches a parent and its children locks the parent first, so two cannot deadlock.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from verbfleet.schemas.canonical import JsonObject, compact
-from verbfleet.schemas.job import Findings, Job, JobError, Progress, Question, State
+from verbfleet.schemas.job import Findings, Job, JobError, Progress, State
 from verbfleet.settings import Settings
 from verbfleet.store.database import statements as sql
-from verbfleet.store.database.connection import Database, Row
-from verbfleet.store.database.jobs import NewJob, columns_of
+from verbfleet.store.database.connection import NOW, Database, Row
+from verbfleet.store.database.events import Events
+from verbfleet.store.database.jobs import columns_of, job_of
 from verbfleet.store.database.nouns import Nouns
 from verbfleet.store.database.receipts import receipt_columns
 from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.journal import journal, pending_children
 from verbfleet.store.database.updates import Claim, JobUpdates, JobVersion, Pause, QueuedJob
 from verbfleet.store.database.workers import this_release
+from verbfleet.store.database.workflows.entries import latest_entries
+from verbfleet.store.database.workflows.journal import Journal
+
+_QUEUED = {"state": "queued", "question": None, "wake_at": None}
 
 
 class Transitions:
     """Each method returns no updates when the job had moved on, and then has written nothing."""
 
-    def __init__(self, database: Database, nouns: Nouns, settings: Settings) -> None:
+    def __init__(
+        self, database: Database, nouns: Nouns, journal: Journal, events: Events, settings: Settings
+    ) -> None:
         self._database = database
+        self._journal = journal
+        self._events = events
         self._nouns = nouns
         self._settings = settings
 
-    def claim(self, job_id: str, worker: str) -> Claim | None:
+    def claim(self, job_id: str, worker: str, provides: Sequence[str] = ()) -> Claim | None:
+        """`provides` lists the `needs` that this worker can meet."""
         lease = self._settings.lease_seconds
         values = {"job_id": job_id, "worker": worker, "mine": this_release(), "due_in": lease}
-        row = self._database.first(sql.CLAIM, values)
+        row = self._database.first(sql.CLAIM, values | {"provided": f" {' '.join(provides)} "})
         split = len(sql.JOB_VERSION)
         return None if row is None else Claim(JobVersion(*row[:split]), *row[split:])
 
@@ -43,11 +55,22 @@ class Transitions:
         )
 
     def requeue(self, version: JobVersion, **columns: Any) -> JobUpdates:
-        rows = self._database.run(sql.MOVE, self._fenced(version, state="queued", question=None, **columns))
-        return JobUpdates(resumed=[QueuedJob(row.id, row.verb, row.queue) for row in rows])
+        rows = self._database.run(sql.MOVE, self._fenced(version, **_QUEUED, **columns))
+        return JobUpdates(resumed=list(map(QueuedJob.of, rows)))
 
-    def answer(self, version: JobVersion, value: Any, actor: str | None) -> JobUpdates:
-        return self.requeue(version, answer=compact({"value": value, "actor": actor}).decode())
+    def answer(self, version: JobVersion, position: int, value: Any, actor: str | None) -> JobUpdates:
+        """Record the answer in the question's entry. A question of release 0.1.0 has position 0, and none."""
+        if position == 0:
+            return self.requeue(version, answer=compact({"value": value, "actor": actor}).decode())
+        with self._database.transaction() as connection:
+            rows = connection.execute(sql.MOVE, self._fenced(version, **_QUEUED)).all()
+            if rows:
+                entry = update(journal).where(
+                    journal.c.job_id == version.job_id, journal.c.position == position
+                )
+                answered = {"state": "answered", "value": compact(value).decode(), "actor": actor}
+                connection.execute(entry.values(**answered, finished_at=NOW))
+        return JobUpdates(resumed=list(map(QueuedJob.of, rows)))
 
     def crash(self, version: JobVersion, cause: str) -> JobUpdates:
         crashes = version.crashes + 1
@@ -68,53 +91,49 @@ class Transitions:
     ) -> JobUpdates:
         return self._end(version, "done", findings, nouns, envelope)
 
-    def ask(self, version: JobVersion, pause: Pause, question: Question, answerers: JsonObject) -> JobUpdates:
-        updates = JobUpdates()
-        with self._database.transaction() as connection:
-            row = self._pause(
-                connection,
-                version,
-                pause,
-                state="waiting",
-                due_in=self._settings.question_ttl_seconds,
-                question=question.model_dump_json(),
-                answerers=compact(answerers).decode(),
-            )
-            if row is not None:
-                updates.settle(row, Findings())
-        return updates
-
-    def spawn(self, claim: Claim, pause: Pause, children: Sequence[NewJob]) -> JobUpdates:
-        shown = Progress(done=0, total=len(children), label="child jobs").model_dump_json()
-        waiting: dict[str, Any] = {"state": "waiting", "due_in": None, "shown": shown}
-        kept = claim.catalog_seq if claim.kept_catalog_seq is None else claim.kept_catalog_seq
-        columns = (waiting if children else {"state": "queued"}) | {"kept_catalog_seq": kept}
-        inherited = {
-            "kept_catalog_seq": kept,
-            "brokered": claim.brokered,
-            "release": this_release(),
-            "due_in": self._settings.grace_seconds,
+    def pause(
+        self, claim: Claim, pause: Pause, spent_seconds: float, nouns: Mapping[str, bytes]
+    ) -> JobUpdates:
+        version, updates = claim.version, JobUpdates()
+        columns: dict[str, Any] = self._paused(claim, pause) | {
+            "spent_seconds": spent_seconds,
+            "findings": None,
         }
         with self._database.transaction() as connection:
-            if self._pause(connection, claim.version, pause, open_children=len(children), **columns) is None:
-                return JobUpdates()
-            if not children:
-                return JobUpdates(resumed=[QueuedJob(claim.version.job_id, claim.verb, claim.queue)])
-            connection.execute(sql.INSERT_CHILD, [vars(child) | inherited for child in children])
-        return JobUpdates(new=[QueuedJob(child.id, child.verb, child.queue) for child in children])
+            # The journal's write takes a shared lock, and raising that later could deadlock.
+            self._lock(connection, version.job_id)
+            if pause.entry:
+                self._journal.write_within(connection, version, pause.entry)
+            row = connection.execute(sql.MOVE, self._fenced(version, **columns)).first()
+            if row is None:
+                return updates
+            self._nouns.put_within(connection, version.scope, nouns)
+            if pause.children:
+                updates.new = self._start_children(connection, claim, pause, columns["kept_catalog_seq"])
+            elif pause.question:
+                self._settle(connection, row, Findings(), updates)
+            elif pause.entry is None:
+                updates.resumed = [QueuedJob.of(row)]
+            else:
+                updates.asleep = [row.id]
+        return updates
 
     def cancel(self, job: Job, error: JobError) -> JobUpdates:
         """End the job, whatever it is doing, and every open job below it."""
         updates, findings = JobUpdates(), Findings(error=error)
-        values = columns_of(findings) | {"due_in": self._settings.grace_seconds}
+        values = columns_of(findings)
         with self._database.transaction() as connection:
-            self._lock_parent(connection, job.parent_id)
+            self._lock(connection, job.parent_id)
             level = connection.execute(sql.CANCEL.where(jobs.c.id == job.id), values).all()
             if level:
                 self._count_child_ended(connection, job.parent_id, updates)
             while level:
                 for row in level:
-                    updates.settle(row, findings)
+                    self._settle(connection, row, findings, updates)
+                    if row.open_children:
+                        connection.execute(
+                            delete(pending_children).where(pending_children.c.job_id == row.id)
+                        )
                 below = jobs.c.parent_id.in_([row.id for row in level])
                 level = connection.execute(sql.CANCEL.where(below), values).all()
         return updates
@@ -130,40 +149,80 @@ class Transitions:
         updates = JobUpdates()
         values = self._fenced(version, state=state, **columns_of(findings))
         with self._database.transaction() as connection:
-            self._lock_parent(connection, version.parent_id)
+            self._lock(connection, version.parent_id)
             if row := connection.execute(sql.END, values).first():
                 self._nouns.put_within(connection, version.scope, nouns)
                 if findings.receipt:
                     receipt = receipt_columns(version.scope, version.job_id, findings.receipt, envelope)
                     connection.execute(sql.INSERT_RECEIPT, receipt)
                 self._count_child_ended(connection, version.parent_id, updates)
-                updates.settle(row, findings)
+                self._settle(connection, row, findings, updates)
         return updates
 
-    def _pause(self, connection: Connection, version: JobVersion, pause: Pause, **columns: Any) -> Row | None:
-        saved = {
-            "memory": compact(pause.memory).decode(),
-            "spent_seconds": pause.spent_seconds,
-            "answer": None,
-            "findings": None,
-        }
-        row = connection.execute(sql.MOVE, self._fenced(version, **saved, **columns)).first()
-        if row is not None:
-            self._nouns.put_within(connection, version.scope, pause.nouns)
-        return row
+    def _paused(self, claim: Claim, pause: Pause) -> dict[str, Any]:
+        """The columns of a job that pauses."""
+        home = claim.home_queue or claim.queue
+        queue = pause.queue or home
+        columns = {**pause.columns, "queue": queue, "home_queue": None if queue == home else home}
+        if pause.entry is None:
+            return columns | _QUEUED
+        columns |= {"state": "waiting", "wake_at": pause.entry.wake_at, "due_in": None}
+        if pause.question:
+            columns["question"] = pause.question.model_dump_json()
+            columns["answerers"] = compact(pause.answerers).decode()
+            if pause.entry.wake_at is None:
+                columns["due_in"] = self._settings.question_ttl_seconds
+        if count := len(pause.children):
+            kept = claim.catalog_seq if claim.kept_catalog_seq is None else claim.kept_catalog_seq
+            shown = Progress(done=0, total=count, label="child jobs").model_dump_json()
+            columns |= {"open_children": count, "shown": shown, "kept_catalog_seq": kept}
+        return columns
 
-    def _lock_parent(self, connection: Connection, parent_id: str | None) -> None:
-        if parent_id is not None:
-            connection.execute(sql.LOCK, {"job_id": parent_id})
+    def _start_children(
+        self, connection: Connection, claim: Claim, pause: Pause, catalog_seq: int
+    ) -> list[QueuedJob]:
+        """Queue as many as the parent and the scope's limit allow, and at least one. The rest are pending."""
+        job_id, scope = claim.version.job_id, claim.version.scope
+        count = min(len(pause.children), pause.max_open_children)
+        if count > 1:
+            queued = select(func.count()).where(jobs.c.state == "queued", jobs.c.scope == scope)
+            room = self._settings.max_queued_jobs - connection.execute(queued).scalar_one()
+            count = max(1, min(count, room))
+        inherited = {"kept_catalog_seq": catalog_seq, "brokered": bool(claim.brokered)}
+        children = [child.columns() | inherited for child in pause.children]
+        if pending := [
+            {"job_id": job_id, "position": position, "scope": scope, "child": compact(child).decode()}
+            for position, child in enumerate(children[count:])
+        ]:
+            connection.execute(insert(pending_children), pending)
+        return self._queue_children(connection, children[:count])
+
+    def _queue_children(self, connection: Connection, children: list[JsonObject]) -> list[QueuedJob]:
+        due = {"due_in": self._settings.grace_seconds}
+        connection.execute(sql.INSERT_CHILD, [child | due for child in children])
+        return [QueuedJob(child["id"], child["verb"], child["queue"], child["needs"]) for child in children]
+
+    def _settle(self, connection: Connection, row: Row, findings: Findings, updates: JobUpdates) -> None:
+        job = job_of(row, findings)
+        if row.journaled:
+            job.entries = latest_entries(lambda query: connection.execute(query).all(), job.id)
+        self._events.add(connection, job, brokered=row.brokered)
+        updates.settle(row, job)
+
+    def _lock(self, connection: Connection, job_id: str | None) -> None:
+        if job_id is not None:
+            connection.execute(sql.LOCK, {"job_id": job_id})
 
     def _count_child_ended(self, connection: Connection, parent_id: str | None, updates: JobUpdates) -> None:
-        if parent_id is not None:
-            rows = connection.execute(
-                sql.CHILD_ENDED, {"job_id": parent_id, "due_in": self._settings.grace_seconds}
-            )
-            updates.resumed += [
-                QueuedJob(row.id, row.verb, row.queue) for row in rows if row.state == "queued"
-            ]
+        """Resume the parent after its last child. After any other, start a pending one in its place."""
+        if parent_id is None:
+            return
+        values = {"job_id": parent_id, "due_in": self._settings.grace_seconds}
+        parent = connection.execute(sql.CHILD_ENDED, values).first()
+        if parent and parent.state == "queued":
+            updates.resumed.append(QueuedJob.of(parent))
+        elif parent and (pending := connection.scalar(sql.TAKE_PENDING_CHILD, {"job_id": parent_id})):
+            updates.new += self._queue_children(connection, [json.loads(pending)])
 
     def _fenced(self, version: JobVersion, **columns: Any) -> dict[str, Any]:
         due_in = self._settings.grace_seconds

@@ -1,13 +1,14 @@
 """What goes into a change of a job's state, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Findings, Job, State
+from verbfleet.schemas.job import Job, Question, State
 from verbfleet.store.database.connection import Row
-from verbfleet.store.database.jobs import job_of
+from verbfleet.store.database.jobs import NewJob
+from verbfleet.store.database.workflows.entries import StoredEntry
 
 
 class QueuedJob(NamedTuple):
@@ -16,6 +17,21 @@ class QueuedJob(NamedTuple):
     job_id: str
     verb: str
     queue: str
+    needs: str | None = None
+
+    @classmethod
+    def of(cls, job: Any) -> "QueuedJob":
+        """Of a job, a new job or a row."""
+        return cls(job.id, job.verb, job.queue, job.needs)
+
+    @property
+    def route(self) -> str:
+        return route_of(self.queue, self.needs)
+
+
+def route_of(queue: str, needs: str | None) -> str:
+    """The broker's list for a queue's jobs with this need. Only workers that can meet it read that list."""
+    return f"{queue}:{needs}" if needs else queue
 
 
 class JobVersion(NamedTuple):
@@ -41,6 +57,10 @@ class Claim:
     request: str
     memory: str | None
     answer: str | None
+    home_queue: str | None
+    retry_of: str | None
+    first_id: str | None
+    journaled: bool | None
     kept_catalog_seq: int | None
     catalog_seq: int
     """The scope's latest change to its catalog, or 0."""
@@ -48,11 +68,18 @@ class Claim:
 
 @dataclass(frozen=True)
 class Pause:
-    """What an attempt leaves for the one that resumes the job."""
+    """Why a workflow gives up its slot: for an answer, a timer or children, or to move to another queue."""
 
-    memory: JsonObject
-    spent_seconds: float
-    nouns: Mapping[str, bytes]
+    entry: StoredEntry | None = None
+    """What it waits for, and until when. With none, the job is queued again at once."""
+    question: Question | None = None
+    answerers: JsonObject | None = None
+    children: Sequence[NewJob] = ()
+    max_open_children: int = 1
+    queue: str | None = None
+    """Unset, the job's own."""
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """Further changes to the job's row."""
 
 
 @dataclass
@@ -63,6 +90,8 @@ class JobUpdates:
     resumed: list[QueuedJob] = field(default_factory=list)
     """These have queued once already, so they go to the front."""
     settled: list[Job] = field(default_factory=list)
+    asleep: list[str] = field(default_factory=list)
+    """Jobs that now wait for a timer. Nobody needs to be told."""
     aliases: dict[str, list[str]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -74,7 +103,7 @@ class JobUpdates:
         self.settled += more.settled
         self.aliases |= more.aliases
 
-    def settle(self, row: Row, findings: Findings | None = None) -> None:
-        self.settled.append(job_of(row, findings))
+    def settle(self, row: Row, job: Job) -> None:
+        self.settled.append(job)
         if row.aliases:
             self.aliases[row.id] = row.aliases.split()

@@ -1,11 +1,13 @@
 """Which workers are alive."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cache
 
 from sqlalchemy import case, delete, select
 
+from verbfleet.schemas.packs import PackStatus
 from verbfleet.store.database.connection import NOW, Database
 from verbfleet.store.database.tables.workers import workers
 
@@ -29,6 +31,7 @@ class WorkerInfo:
     concurrency: int
     release: int
     sandbox: str
+    packs: tuple[PackStatus, ...] = ()
 
 
 class Workers:
@@ -43,6 +46,7 @@ class Workers:
         upsert = (
             self._database.insert(workers)
             .values(vars(worker) | {"queues": f" {' '.join(worker.queues)} "})
+            .values(packs=json.dumps([pack.to_json() for pack in worker.packs]))
             .values(started_at=NOW, steady_since=NOW, **alive)
             .on_conflict_do_update(
                 index_elements=["id"],
@@ -54,7 +58,15 @@ class Workers:
     def alive(self) -> list[WorkerInfo]:
         rows = self._database.run(select(workers).where(workers.c.alive_until > NOW).order_by(workers.c.name))
         return [
-            WorkerInfo(row.id, row.name, tuple(row.queues.split()), row.concurrency, row.release, row.sandbox)
+            WorkerInfo(
+                row.id,
+                row.name,
+                tuple(row.queues.split()),
+                row.concurrency,
+                row.release,
+                row.sandbox,
+                tuple(map(PackStatus.model_validate, json.loads(row.packs or "[]"))),
+            )
             for row in rows
         ]
 

@@ -21,6 +21,7 @@ from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.jobs import IS_OPEN
 from verbfleet.store.database.nouns import FRESH_SECONDS
 from verbfleet.store.database.scan import BATCH, pages
+from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.nouns import nouns
 from verbfleet.store.database.tables.receipts import receipts
@@ -67,7 +68,12 @@ def remove_old(database: Database, blobs: Blobs, older_than: float, grace: float
 
 def _remove_jobs(database: Database, cutoff: float) -> int:
     """A job goes together with everything below it, or not at all."""
-    named = {cell for row in _other_rows(database) for cell in row if isinstance(cell, str)}
+    named = {
+        cell for row in _other_rows(database, "events", "journal") for cell in row if isinstance(cell, str)
+    }
+    # A retry's journal names the children of the job that it repeats.
+    named |= {row[0] for row in database.run(select(jobs.c.retry_of).where(jobs.c.retry_of.is_not(None)))}
+    named |= {row[0] for row in database.run(select(events.c.job_id).where(events.c.due_at.is_not(None)))}
     # An open job may look up the job behind a product that it was given.
     in_use = {pin for row in _rows(database, jobs, IS_OPEN) for pin in _pins(row)}
     # Until a job's result is published, `due_at` is set.
@@ -163,11 +169,11 @@ class _Collector:
         self._keep(scope, set(pins) - gone)
 
 
-def _other_rows(database: Database) -> Iterator[Row]:
+def _other_rows(database: Database, *skipped: str) -> Iterator[Row]:
     """Tables are found in the database and not in the code, so that those of a newer release count too."""
     with database.transaction() as connection:
         schema = inspect(connection)
-        names = [name for name in schema.get_table_names() if name not in _BULKY]
+        names = [name for name in schema.get_table_names() if name not in (*_BULKY, *skipped)]
         tables = [table(name, *(column(c["name"]) for c in schema.get_columns(name))) for name in names]
     for found in tables:
         yield from database.run(select(found))

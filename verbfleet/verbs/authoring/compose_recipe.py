@@ -21,16 +21,18 @@ from verbfleet.verbs.authoring.drafting import Drafting, Flawed, Rounds, diagnos
 from verbfleet.verbs.common.arguments import keep_inputs, read_recipe
 from verbfleet.verbs.common.trial import Trial, try_on_head
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import Ask, Done, Verb
+from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.verb import Done, Verb
 
 MENDABLE = ("step_failed", INVALID)
 TYPO_SIMILARITY = 0.85
 PORT_NAME = r"[a-z][a-z0-9_]{0,63}"
 
 
-def compose_recipe(request: ComposeRequest, context: Context) -> Done | Ask:
-    return Drafting(VERB, Composition(request, context), request.max_compiles, context).run(request.draft)
+def compose_recipe(flow: Flow, request: ComposeRequest, context: Context) -> Done:
+    return Drafting(flow, Composition(request, context), request.max_compiles, context).run(request.draft)
 
 
 class Composition:
@@ -220,5 +222,5 @@ VERB: Verb[ComposeRequest] = Verb(
         "compiles": "The compiler accepts the recipe.",
         "fits-goal": "The outputs answer the goal. The fleet cannot judge this.",
     },
-    perform=compose_recipe,
+    perform=durable(compose_recipe),
 )

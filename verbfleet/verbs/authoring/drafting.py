@@ -3,22 +3,25 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
+from pydantic import Field
+
 from verbfleet.errors import Refusal, TooLarge
-from verbfleet.schemas.base import MAX_DIAGNOSTICS
+from verbfleet.schemas.base import MAX_DIAGNOSTICS, Document
 from verbfleet.schemas.canonical import JsonObject, compact
-from verbfleet.schemas.job import Progress, Question
+from verbfleet.schemas.job import Findings, JobError, Progress, Question
 from verbfleet.verbs.authoring.briefs import Brief
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.flow import Flow
 from verbfleet.workflow.model import ModelUnavailable, UnusableReply, Usage
-from verbfleet.workflow.verb import Ask, Done, Verb
+from verbfleet.workflow.verb import Done
 
 MAX_BRIEF_CHARACTERS = 20_000
 
 
 @dataclass
 class Rounds:
-    """The drafts so far. The count, the authors and the usage are remembered while the job waits."""
+    """The drafts so far."""
 
     attempts: int = 0
     authors: list[str] = field(default_factory=list)
@@ -26,8 +29,8 @@ class Rounds:
     by_model: bool = False
     """Whether the model wrote the latest draft."""
     last_draft: Any = None
-    diagnostics: list[JsonObject] = field(default_factory=list)
     usage: dict[str, int] = field(default_factory=dict)
+    """Of the model."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,26 @@ class Flawed:
     """What the model may be told of the fault. None if it may not see this draft at all."""
 
 
+class Verdict(Document):
+    """What checking a draft found, as the journal keeps it."""
+
+    findings: Findings
+    """How the job ends if there is no other round."""
+    diagnostics: list[JsonObject] = Field(default_factory=list)
+    """Empty if the draft is final."""
+    for_model: list[JsonObject] | None = None
+    last_draft: Any = None
+
+
+class Reply(Document):
+    """What came of asking the model. With no model, all are unset."""
+
+    draft: JsonObject | None = None
+    unusable: JobError | None = None
+    outage: JobError | None = None
+    usage: dict[str, int] = Field(default_factory=dict)
+
+
 class Assignment(Protocol):
     def brief(self) -> Brief: ...
 
@@ -48,85 +71,118 @@ class Assignment(Protocol):
 
 
 class Drafting:
-    def __init__(self, verb: Verb[Any], assignment: Assignment, limit: int, context: Context) -> None:
-        self._verb = verb
+    def __init__(self, flow: Flow, assignment: Assignment, limit: int, context: Context) -> None:
+        self._flow = flow
         self._assignment = assignment
         self._limit = limit
         self._context = context
         self._rounds = Rounds(**context.memory)
-        self._usage = context.model.usage = Usage(**self._rounds.usage)
 
-    def run(self, requested_draft: Any) -> Done | Ask:
+    def run(self, requested_draft: Any) -> Done:
         context, rounds = self._context, self._rounds
-        answer = context.answer
-        actors = {*rounds.authors, context.actor, answer.actor if answer else None}
-        rounds.authors = sorted(filter(None, actors))
+        self._add_author(context.actor)
         try:
-            ending = self._repair(answer.value if answer else requested_draft)
+            # A job that release 0.1.0 left waiting is past its request's draft, and has an answer to read.
+            findings = self._repair(self._ask(None, None) if context.memory else requested_draft)
         except Refusal as refusal:
-            ending = conclude(self._verb, None, {}, error=refusal)
-        if isinstance(ending, Done):
-            ending.findings.details |= {"drafts": rounds.attempts, "authors": rounds.authors}
-            if self._usage.calls:
-                name = context.resources.settings.model_name
-                ending.findings.details["model"] = {"name": name, **asdict(self._usage)}
-        return ending
+            findings = conclude(context.verb, None, {}, error=refusal).findings
+        findings.details |= {"drafts": rounds.attempts, "authors": rounds.authors}
+        if rounds.usage.get("calls"):
+            findings.details["model"] = {"name": context.resources.settings.model_name, **rounds.usage}
+        return Done(findings)
 
-    def _repair(self, draft: Any) -> Done | Ask:
+    def _repair(self, draft: Any) -> Findings:
         rounds = self._rounds
-        verdict = None if draft is None else self._judge(self._resolved(draft), by_model=False)
-        while not isinstance(verdict, Done):
-            if verdict and rounds.attempts >= self._limit:
-                return verdict.ending
-            feedback = verdict.for_model if verdict else []
-            if feedback is None or not self._context.resources.settings.model_url:
-                return self._ask([])
-            try:
-                verdict = self._judge(self._from_model(feedback), by_model=True)
-            except UnusableReply as fault:
-                verdict = Flawed(fault, conclude(self._verb, None, {}, error=fault), diagnostics_of(fault))
+        verdict = None if draft is None else self._check(draft, by_model=False)
+        while verdict is None or (verdict.diagnostics and rounds.attempts < self._limit):
+            reply = Reply()
+            if verdict is None or verdict.for_model is not None:
+                reply = self._flow.step("ask the model", self._from_model, verdict)
+                rounds.usage = {
+                    name: rounds.usage.get(name, 0) + reply.usage.get(name, 0) for name in asdict(Usage())
+                }
+            if reply.unusable:
                 rounds.attempts += 1
-                rounds.last_draft, rounds.diagnostics = None, diagnostics_of(fault)
-            except ModelUnavailable as outage:
-                return self._ask([{"code": outage.code, "message": outage.message}])
-        return verdict
+                fault = Refusal(reply.unusable.message, code=reply.unusable.code)
+                findings, faults = (
+                    conclude(self._context.verb, None, {}, error=fault).findings,
+                    diagnostics_of(fault),
+                )
+                verdict = Verdict(findings=findings, diagnostics=faults, for_model=faults)
+            elif reply.draft is not None:
+                verdict = self._check(reply.draft, by_model=True)
+            else:
+                verdict = self._check(self._ask(verdict, reply.outage), by_model=False)
+        return verdict.findings
 
-    def _resolved(self, draft: Any) -> Any:
-        """Not for the model's drafts: by naming a pin, it would be shown a stored document."""
-        if isinstance(draft, dict) and draft.keys() == {"draft"}:
-            draft = draft["draft"]
-        return self._context.storage.resolve(draft, "draft")
-
-    def _judge(self, draft: Any, *, by_model: bool) -> Done | Flawed:
+    def _check(self, draft: Any, *, by_model: bool) -> Verdict:
         rounds = self._rounds
         self._report("checking a draft")
         rounds.attempts += 1
-        rounds.by_model, rounds.last_draft = by_model, draft
-        verdict = self._assignment.judge(rounds.last_draft, rounds)
-        if isinstance(verdict, Flawed):
-            self._context.pulse()
-            rounds.diagnostics = diagnostics_of(verdict.fault)
-        return verdict
+        rounds.by_model = by_model
+        return self._flow.step("check the draft", self._judged, draft)
 
-    def _from_model(self, feedback: list[JsonObject]) -> JsonObject:
-        brief = self._assignment.brief()
-        self._report("asking the model")
-        return self._context.model.draft(
-            brief.messages(self._rounds.last_draft, feedback), brief.model_schema
+    def _judged(self, draft: Any) -> Verdict:
+        rounds = self._rounds
+        if not rounds.by_model:  # By naming a pin, the model would be shown a stored document.
+            wrapped = isinstance(draft, dict) and draft.keys() == {"draft"}
+            draft = self._context.storage.resolve(draft["draft"] if wrapped else draft, "draft")
+        rounds.last_draft = draft
+        found = self._assignment.judge(draft, rounds)
+        if isinstance(found, Done):
+            return Verdict(findings=found.findings)
+        self._context.pulse()
+        return Verdict(
+            findings=found.ending.findings,
+            diagnostics=diagnostics_of(found.fault),
+            for_model=found.for_model,
+            last_draft=rounds.last_draft,
         )
 
-    def _ask(self, outages: list[JsonObject]) -> Ask:
-        brief, rounds = self._assignment.brief(), self._rounds
-        progress = {"last_draft": rounds.last_draft, "drafts_left": self._limit - rounds.attempts}
-        question = Question(
-            prompt="The last draft was refused. Send a mended one." if rounds.diagnostics else brief.prompt,
+    def _from_model(self, last: Verdict | None) -> Reply:
+        if not self._context.resources.settings.model_url:
+            return Reply()
+        brief, model, reply = self._assignment.brief(), self._context.model, Reply()
+        self._report("asking the model")
+        model.usage = Usage()
+        messages = brief.messages(last and last.last_draft, (last and last.for_model) or [])
+        try:
+            reply.draft = model.draft(messages, brief.model_schema)
+        except UnusableReply as fault:
+            reply.unusable = JobError.of(fault)
+        except ModelUnavailable as outage:
+            reply.outage = JobError.of(outage)
+        reply.usage = asdict(model.usage)
+        return reply
+
+    def _ask(self, last: Verdict | None, outage: JobError | None) -> Any:
+        # In a step, because the catalog that the question lists may change while the job waits.
+        question = self._flow.step("write the question", self._question, last)
+        outages = [{"code": outage.code, "message": outage.message}] if outage else []
+        answer = self._flow.ask(
+            "draft",
+            question.answer_schema,
+            prompt=question.prompt,
+            context=question.context,
+            diagnostics=[*(last.diagnostics if last else []), *outages],
+        )
+        self._add_author(self._flow.answered_by("draft"))
+        return answer
+
+    def _question(self, last: Verdict | None) -> Question:
+        brief = self._assignment.brief()
+        progress = {
+            "last_draft": last and last.last_draft,
+            "drafts_left": self._limit - self._rounds.attempts,
+        }
+        return Question(
+            prompt="The last draft was refused. Send a mended one." if last else brief.prompt,
             context={**brief.task, **progress, **brief.guidance},
             answer_schema=brief.answer_schema,
-            diagnostics=[*rounds.diagnostics, *outages],
         )
-        return Ask(
-            question, {"attempts": rounds.attempts, "authors": rounds.authors, "usage": asdict(self._usage)}
-        )
+
+    def _add_author(self, actor: str | None) -> None:
+        self._rounds.authors = sorted(filter(None, {*self._rounds.authors, actor}))
 
     def _report(self, label: str) -> None:
         self._context.report(Progress(done=self._rounds.attempts, total=self._limit, label=label))

@@ -17,15 +17,17 @@ from verbfleet.verbs.authoring.drafting import Drafting, Flawed, Rounds, diagnos
 from verbfleet.verbs.authoring.node_checks import contract_faults, run_tests
 from verbfleet.verbs.common.arguments import read_recipe
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import Ask, Done, Verb
+from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.verb import Done, Verb
 
 COMPUTED = ("code_sha256", "tool_code", "local_tests")
 """What the fleet finds out for itself, whatever a draft states."""
 
 
-def propose_node(request: ProposeRequest, context: Context) -> Done | Ask:
-    return Drafting(VERB, Proposing(request, context), request.max_drafts, context).run(request.draft)
+def propose_node(flow: Flow, request: ProposeRequest, context: Context) -> Done:
+    return Drafting(flow, Proposing(request, context), request.max_drafts, context).run(request.draft)
 
 
 class Proposing:
@@ -140,5 +142,6 @@ VERB: Verb[ProposeRequest] = Verb(
         "exact-test": "A test expects exact values, and no test fails.",
         "reusable": "Other recipes could use it. The fleet cannot judge this.",
     },
-    perform=propose_node,
+    perform=durable(propose_node),
+    view="proposal",
 )

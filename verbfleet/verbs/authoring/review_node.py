@@ -5,13 +5,15 @@ from typing import Any
 from verbfleet.errors import Forbidden, NotFound, Refusal
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, pin_of
-from verbfleet.schemas.job import FollowUp, Question
+from verbfleet.schemas.job import FollowUp
 from verbfleet.schemas.proposal import MAX_FINDINGS, NodeProposal, ReviewNotes, ReviewRequest, Verdict
 from verbfleet.store.database.provenance import Provenance
 from verbfleet.verbs.authoring.audit import audit
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import Ask, Done, Verb
+from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.verb import Done, Verb
 
 NO_ACCEPTING_WHAT_BLOCKS = {
     "if": {"properties": {"decision": {"const": "accept"}}},
@@ -19,30 +21,43 @@ NO_ACCEPTING_WHAT_BLOCKS = {
 }
 
 
-def review_node(request: ReviewRequest, context: Context) -> Done | Ask:
+def review_node(flow: Flow, request: ReviewRequest, context: Context) -> Done:
     provenance = Provenance(context.resources.database)
     pin = request.proposal if isinstance(request.proposal, str) else pin_of(canonical(request.proposal))
     if provenance.produced_at(context.scope, pin, "propose-node", "proposal_ready") is None:
         message = f"{clip(pin, 80)!r} is the result_pin of no ready proposal in scope {context.scope!r}"
         raise NotFound(f"proposal: {message}; send the node through propose-node", code="proposal_not_found")
     proposal = NodeProposal.parse(context.storage.fetch(pin, "proposal"), "the proposal")
-    authors = provenance.authors(context.scope, proposal.code_sha256)
 
-    verdict, reviewer = _verdict(request, context)
+    def find_authors() -> list[str]:
+        return provenance.authors(context.scope, proposal.code_sha256)
+
+    verdict, reviewer = _verdict_in(request, context)
+    authors = flow.step("find the authors", find_authors)
     if verdict and (objection := _objection(reviewer, authors)):
-        if context.answer:  # They became an author while the job waited. Somebody else may still answer.
-            return _ask(proposal, pin, context.memory, authors, context, objection)
         return conclude(VERB, None, {"independent": False}, error=objection)
+    found = context.memory or flow.step("recheck", lambda: _recheck(proposal, context))
+    objections: list[JsonObject] = []
+    while not (verdict or found["decision"]):
+        shown = flow.step("write the question", lambda: _shown(proposal, pin, found, context))
+        answer = flow.ask(
+            "decision",
+            Verdict.model_json_schema() | NO_ACCEPTING_WHAT_BLOCKS,
+            prompt=f"Read {proposal.node_id}, and decide: accept, revise or reject.",
+            context=shown | {"authors": authors},
+            role="review",
+            not_by=authors,
+            diagnostics=objections,
+        )
+        reviewer, authors = flow.answered_by("decision"), flow.step("find the authors", find_authors)
+        if objection := _objection(reviewer, authors):  # They became an author while the job waited.
+            objections = [{"code": objection.code, "message": objection.message}]
+        else:
+            verdict = Verdict.parse(answer, "the answer")
+    return _decide(proposal, pin, found, verdict, reviewer, authors)
 
-    found = context.memory or _recheck(proposal, context)
-    if found["decision"] or verdict:
-        return _decide(proposal, pin, found, verdict, reviewer if verdict else None, authors)
-    return _ask(proposal, pin, found, authors, context)
 
-
-def _verdict(request: ReviewRequest, context: Context) -> tuple[Verdict | None, str | None]:
-    if context.answer:
-        return Verdict.parse(context.answer.value, "the answer"), context.answer.actor
+def _verdict_in(request: ReviewRequest, context: Context) -> tuple[Verdict | None, str | None]:
     if request.decision is None:
         if request.findings or request.notes:
             raise Refusal("findings and notes go with a decision, and the request has none")
@@ -73,31 +88,17 @@ def _recheck(proposal: NodeProposal, context: Context) -> JsonObject:
     }
 
 
-def _ask(
-    proposal: NodeProposal,
-    pin: str,
-    found: JsonObject,
-    authors: list[str],
-    context: Context,
-    objection: Forbidden | None = None,
-) -> Ask:
+def _shown(proposal: NodeProposal, pin: str, found: JsonObject, context: Context) -> JsonObject:
+    """What a reviewer needs to know."""
     shown = {"node_id", "summary", "why_needed", "spdx_license", "code_sha256", "source_code", "test_cases"}
     present = context.catalog.get(proposal.node_id)
-    question = Question(
-        prompt=f"Read {proposal.node_id}, and decide: accept, revise or reject.",
-        context={
-            "proposal_ref": pin,
-            "signature": proposal.contract().signature,
-            **proposal.model_dump(mode="json", include=shown),
-            **{key: found[key] for key in ("findings", "checks_rerun", "mutants")},
-            "authors": authors,
-            "supersedes": present
-            and {"code_sha256": present.code_sha256, "source_code": present.source_code},
-        },
-        answer_schema=Verdict.model_json_schema() | NO_ACCEPTING_WHAT_BLOCKS,
-        diagnostics=[{"code": objection.code, "message": objection.message}] if objection else [],
-    )
-    return Ask(question, found, barred=authors, needs_actor=True)
+    return {
+        "proposal_ref": pin,
+        "signature": proposal.contract().signature,
+        **proposal.model_dump(mode="json", include=shown),
+        **{key: found[key] for key in ("findings", "checks_rerun", "mutants")},
+        "supersedes": present and {"code_sha256": present.code_sha256, "source_code": present.source_code},
+    }
 
 
 def _decide(
@@ -153,5 +154,7 @@ VERB: Verb[ReviewRequest] = Verb(
         "rechecked": "The digest was computed again, and the test counts are the fleet's own.",
         "decision-justified": "The decision follows from the findings. The fleet cannot judge this.",
     },
-    perform=review_node,
+    perform=durable(review_node),
+    role_for=lambda request: "submit" if request.get("decision") is None else "review",
+    view="review",
 )

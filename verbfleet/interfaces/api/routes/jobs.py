@@ -23,7 +23,7 @@ from verbfleet.interfaces.api.openapi import takes
 from verbfleet.interfaces.api.problems import problem_of
 from verbfleet.interfaces.api.replies import JOB_RESPONSES, accepted, waited
 from verbfleet.jobs.service import MAX_PAGE
-from verbfleet.schemas.job import Job, JobPage, Report, State
+from verbfleet.schemas.job import EntryWithValue, Job, JobPage, Report, State
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -37,6 +37,16 @@ class JobFilter(Parameters):
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 50
     cursor: str | None = None
     """The `next_cursor` of the page before."""
+
+
+class Answering(Waiting):
+    question_id: str | None = None
+    """The `id` of the question that is meant: the job's own, or one of its `child_questions`."""
+
+
+class EntryFilter(Parameters):
+    after: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """The `position` of the last entry of the page before."""
 
 
 def _job(job_id: str, service: Service) -> Job:
@@ -55,6 +65,14 @@ def list_jobs(service: Service, query: Annotated[JobFilter, Query()]) -> JobPage
 @router.get("/{job_id}")
 async def get_job(request: Request, service: Service, job: TheJob, query: Wait) -> Job:
     return await waited(request, service, job, query.wait)
+
+
+@router.get("/{job_id}/entries")
+def list_entries(
+    job_id: str, service: Service, query: Annotated[EntryFilter, Query()]
+) -> list[EntryWithValue]:
+    """A page of a workflow's journal, with each step's result and each answer. An empty page is the end."""
+    return service.entries(job_id, query.after)
 
 
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
@@ -80,9 +98,11 @@ def _event(name: str, data: Report) -> ServerSentEvent:
 
 
 @router.post("/{job_id}/answer", responses=JOB_RESPONSES, openapi_extra=takes({}))
-async def answer_job(request: Request, service: Service, job: TheJob, query: Wait) -> Response:
+async def answer_job(
+    request: Request, service: Service, job: TheJob, query: Annotated[Answering, Query()]
+) -> Response:
     """The body is the answer itself, and must fit the job's `question.answer_schema`."""
-    resumed = await run_in_threadpool(service.answer, job.id, await json_of(request))
+    resumed = await run_in_threadpool(service.answer, job.id, await json_of(request), query.question_id)
     return await accepted(request, service, resumed, query.wait)
 
 

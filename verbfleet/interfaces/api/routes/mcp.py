@@ -33,7 +33,7 @@ def router_for(fleet: Fleet) -> APIRouter:
 class _Endpoint:
     def __init__(self, fleet: Fleet) -> None:
         self._limit = fleet.settings.max_request_bytes
-        self._server = create_server(fleet.verbs.values(), _access_of, explain=_explain)
+        self._server = create_server(fleet.verbs.builtin.values(), _access_of, explain=_explain)
 
     @asynccontextmanager
     async def lifespan(self, _: FastAPI) -> AsyncIterator[None]:

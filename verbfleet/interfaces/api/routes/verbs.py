@@ -9,30 +9,25 @@ from starlette.concurrency import run_in_threadpool
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.api.dependencies import Service, Waiting, json_of
 from verbfleet.interfaces.api.replies import JOB_RESPONSES, accepted
-from verbfleet.jobs.intake import unknown_verb
+from verbfleet.jobs.service import JobService
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Meta, Report
+from verbfleet.schemas.job import Meta
+from verbfleet.schemas.packs import VerbInfo
 from verbfleet.workflow.verb import Verb
 
 KEY_HELP = "A request that repeats an earlier one's key and body gets that one's job."
 
-
-class VerbSummary(Report):
-    name: str
-    summary: str
-    ready_outcome: str
-    checks: dict[str, str]
+Wait = Annotated[Waiting, Query()]
+Key = Annotated[str | None, Header(alias="Idempotency-Key", description=KEY_HELP)]
 
 
 def router_for(verbs: Collection[Verb[Any]]) -> APIRouter:
     router = APIRouter(prefix="/v1/verbs", tags=["verbs"])
 
     @router.get("")
-    def list_verbs(_: Service) -> list[VerbSummary]:
-        return [
-            VerbSummary(name=v.name, summary=v.summary, ready_outcome=v.ready_outcome, checks=dict(v.checks))
-            for v in verbs
-        ]
+    def list_verbs(service: Service) -> list[VerbInfo]:
+        """The built-in verbs and those of packs, each with the schemas of its request and product."""
+        return service.verbs()
 
     for verb in verbs:
         router.add_api_route(
@@ -45,27 +40,31 @@ def router_for(verbs: Collection[Verb[Any]]) -> APIRouter:
             responses=JOB_RESPONSES,
         )
 
-    @router.post("/{name}", include_in_schema=False)
-    def no_such_verb(name: str, _: Service) -> None:
-        raise unknown_verb(name, [verb.name for verb in verbs])
+    @router.post("/{name}", responses=JOB_RESPONSES)
+    async def pack_verb(
+        name: str, request: Request, service: Service, query: Wait, key: Key = None
+    ) -> Response:
+        await run_in_threadpool(service.require_verb, name)
+        return await _submit(name, request, service, query, key)
 
     return router
 
 
 def _submitter(verb: str) -> Callable[..., Awaitable[Response]]:
-    async def submit(
-        request: Request,
-        service: Service,
-        query: Annotated[Waiting, Query()],
-        key: Annotated[str | None, Header(alias="Idempotency-Key", description=KEY_HELP)] = None,
-    ) -> Response:
-        body = await json_of(request)
-        if not isinstance(body, dict):
-            raise Refusal("the body must be one JSON object: the verb's request fields")
-        job = await run_in_threadpool(service.submit, verb, body if key is None else _with_key(body, key))
-        return await accepted(request, service, job, query.wait)
+    async def submit(request: Request, service: Service, query: Wait, key: Key = None) -> Response:
+        return await _submit(verb, request, service, query, key)
 
     return submit
+
+
+async def _submit(
+    verb: str, request: Request, service: JobService, query: Waiting, key: str | None
+) -> Response:
+    body = await json_of(request)
+    if not isinstance(body, dict):
+        raise Refusal("the body must be one JSON object: the verb's request fields")
+    job = await run_in_threadpool(service.submit, verb, body if key is None else _with_key(body, key))
+    return await accepted(request, service, job, query.wait)
 
 
 def _with_key(body: JsonObject, key: str) -> JsonObject:

@@ -37,8 +37,8 @@ def export(
 
 
 def _from_file(path: Path, export_format: str) -> str:
-    from verbfleet.interfaces.client.documents import read_document
     from verbfleet.interfaces.exports.html import case_page
+    from verbfleet.schemas.documents import read_document
 
     if export_format != "html":
         raise Refusal(f"only html is made from a file; {export_format} needs a run's id", code="usage")

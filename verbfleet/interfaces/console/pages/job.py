@@ -41,7 +41,7 @@ def show_job(
     own = view(visit, job)
     if own is None:
         template = "question.html" if job.question else "job.html"
-    verb = visit.fleet.verbs.get(job.verb)
+    verb = visit.fleet.verbs.builtin.get(job.verb)
     return visit.page(
         template,
         job=job,

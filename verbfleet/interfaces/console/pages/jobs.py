@@ -33,7 +33,7 @@ def job_list(
         filters={"state": state, "verb": verb, "parent": parent},
         cursor=cursor,
         states=get_args(State),
-        verbs=sorted(visit.fleet.verbs),
+        verbs=sorted([*visit.fleet.verbs.builtin, *visit.fleet.verbs.of_packs()]),
         workers=visit.fleet.store.workers.alive() if visit.fleet.settings.broker_url else None,
         queued=service.count_queued(),
         reuse=(steps.count("reused"), len(steps)),

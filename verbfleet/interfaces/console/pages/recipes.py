@@ -8,10 +8,10 @@ from starlette.datastructures import UploadFile
 
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.errors import Conflict, Refusal
-from verbfleet.interfaces.client.documents import parse_document
 from verbfleet.interfaces.console.draft import Draft, Given
 from verbfleet.interfaces.console.visit import Posted, SignedIn, Visit, text_of
 from verbfleet.schemas.canonical import JsonObject, compact
+from verbfleet.schemas.documents import parse_document
 from verbfleet.schemas.recipe import Recipe
 from verbfleet.verbs.common.arguments import read_inputs, read_recipe
 from verbfleet.workflow.storage import JobStorage

@@ -13,6 +13,7 @@ class JobRecord(Record, table=True):
         Index("jobs_by_scope", "scope", "seq"),
         Index("jobs_by_state", "state", "scope", "seq"),
         sparse_index("jobs_by_due", "state", "due_at", where_set="due_at"),
+        sparse_index("jobs_by_wake", "wake_at", where_set="wake_at"),
         sparse_index("jobs_by_parent", "parent_id", "seq", where_set="parent_id"),
         sparse_index("jobs_by_result", "result_pin", where_set="result_pin"),
         sparse_index("jobs_by_key", "scope", "idempotency_key", where_set="idempotency_key", unique=True),
@@ -29,7 +30,15 @@ class JobRecord(Record, table=True):
     brokered: bool
     """False for a job that a process with no broker accepted, to run by itself."""
     release: int
-    """The release that accepted the job."""
+    """The release that accepted the job, or a later one that has written its journal."""
+    needs: str | None = None
+    """What a worker must have to run it: a pack (`shop`) or, once it has begun, a version (`shop@1`)."""
+    home_queue: str | None = None
+    """Its own queue, while it is on another for the sake of a step."""
+    retry_of: str | None = None
+    first_id: str | None = None
+    """The first job in its line of retries, from which its steps' idempotency keys derive."""
+    journaled: bool | None = None
 
     state: str
     outcome: str | None = None
@@ -50,7 +59,9 @@ class JobRecord(Record, table=True):
     started_at: float | None = Field(default=None, sa_type=Double)
     finished_at: float | None = Field(default=None, sa_type=Double)
     due_at: float | None = Field(default=None, sa_type=Double)
-    """When the sweeper steps in: to resend, end a lease, expire a question or publish, by state."""
+    """When the sweeper steps in: to resend, end a lease or expire a question, by state."""
+    wake_at: float | None = Field(default=None, sa_type=Double)
+    """When a waiting job is queued again."""
     aliases: str = ""
     """Further Celery task ids that await this job, separated by spaces."""
 
@@ -60,6 +71,7 @@ class JobRecord(Record, table=True):
     answerers: str | None = None
     answer: str | None = None
     memory: str | None = None
+    """This and `answer` are set only for jobs that release 0.1.0, which had no journal, left waiting."""
     findings: str | None = None
     request: str
 

@@ -16,6 +16,8 @@ class WorkerRecord(Record, table=True):
     concurrency: int
     release: int
     sandbox: str
+    packs: str | None = None
+    """Each pack that it has or could not load, as JSON."""
     started_at: float = Field(sa_type=Double)
     seen_at: float = Field(sa_type=Double)
     alive_until: float = Field(sa_type=Double)

@@ -1,7 +1,7 @@
 import pytest
 
 from verbfleet.errors import Refusal
-from verbfleet.interfaces.client.documents import parse_document
+from verbfleet.schemas.documents import parse_document
 
 LIMIT = 1 << 20
 

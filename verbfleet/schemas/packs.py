@@ -1,0 +1,40 @@
+"""What a pack offers and a verb takes, as told to those who do not have the code."""
+
+from pydantic import Field
+
+from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.job import Report, Role
+
+
+class VerbInfo(Report):
+    name: str
+    summary: str
+    ready_outcome: str
+    checks: dict[str, str]
+    description: str = ""
+    """The rest of its docstring."""
+    role: Role = "submit"
+    """The least role that may send it over HTTP."""
+    request_schema: JsonObject = Field(default_factory=dict)
+    """Without `meta`, which every verb takes."""
+    product_schema: JsonObject = Field(default_factory=dict)
+
+
+class PackStatus(Report):
+    """A pack as one process found it. With an `error` it did not load, and has no version or digest."""
+
+    name: str
+    version: str | None = None
+    sha256: str | None = None
+    """Of its files."""
+    error: str | None = None
+
+
+class PackManifest(Report):
+    name: str
+    version: str
+    sha256: str
+    verbs: list[VerbInfo]
+    nodes: list[JsonObject] = Field(default_factory=list)
+    """Their contracts."""
+    recipes: dict[str, JsonObject] = Field(default_factory=dict)

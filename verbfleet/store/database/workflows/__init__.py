@@ -1,0 +1,1 @@
+"""What workflows keep: their journals, and their packs' manifests and values."""
