@@ -1,23 +1,26 @@
-"""A Celery worker fleet that runs data recipes. These names are the whole public Python interface."""
+"""A Celery worker fleet that runs data recipes. These names and `testing` are the public interface."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from verbfleet.errors import Refusal, StepFailed, Unanswered, VerbfleetError
+    from verbfleet.interfaces.client.async_client import AsyncClient
     from verbfleet.interfaces.client.client import Client
     from verbfleet.schemas.inputs import BlobRef
-    from verbfleet.schemas.job import Job
+    from verbfleet.schemas.job import Job, Question
     from verbfleet.workflow.flow import Flow
     from verbfleet.workflow.pack import Pack
     from verbfleet.workflow.steps import Retry
 
 __all__ = [
+    "AsyncClient",
     "BlobRef",
     "Client",
     "Flow",
     "Job",
     "Pack",
+    "Question",
     "Refusal",
     "Retry",
     "StepFailed",
@@ -27,6 +30,8 @@ __all__ = [
 
 # Imported on first use: the sandbox and `verbfleet --help` load this package too, and need none of them.
 _HOMES = {
+    "AsyncClient": "interfaces.client.async_client",
+    "Question": "schemas.job",
     "Client": "interfaces.client.client",
     "Job": "schemas.job",
     "BlobRef": "schemas.inputs",

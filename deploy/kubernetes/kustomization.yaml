@@ -13,4 +13,4 @@ resources:
 images:
   - name: verbfleet
     newName: registry.example.com/verbfleet
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
@@ -27,10 +27,10 @@ class InstalledPacks:
     def statuses(self) -> tuple[PackStatus, ...]:
         return (*(pack.status for pack in self.loaded), *self.broken)
 
-    @property
+    @cached_property
     def provides(self) -> list[str]:
         """The `needs` of the jobs that this process can run."""
-        return [need for pack in self.loaded for need in (pack.name, f"{pack.name}@{pack.version}")]
+        return [need for pack in self.statuses for need in pack.provides]
 
 
 @cache

@@ -20,7 +20,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Job, JobError, JobPage, Question, State
-from verbfleet.schemas.packs import VerbInfo
+from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
@@ -129,6 +129,12 @@ class JobService:
 
     def verbs(self) -> list[VerbInfo]:
         return self._fleet.verbs.all()
+
+    def packs(self) -> list[WorkerPacks]:
+        """What each worker that is alive has. With no broker, this process is the one worker."""
+        if self._fleet.settings.broker_url is None:
+            return [WorkerPacks(worker="local", packs=list(self._fleet.verbs.packs.statuses))]
+        return [WorkerPacks(worker=each.name, packs=list(each.packs)) for each in self._store.workers.alive()]
 
     def require_verb(self, verb: str) -> None:
         self._fleet.verbs.require(verb)

@@ -7,18 +7,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from verbfleet.errors import Refusal, file_errors
 from verbfleet.receipts.archive import MAX_MEMBER_BYTES, Member, Reader, Writer, require_within
 from verbfleet.receipts.ed25519 import PublicKey
-from verbfleet.receipts.envelope import INPUTS, NODES, OUTPUTS, RECIPE, Envelope, Statement
+from verbfleet.receipts.envelope import (
+    INPUTS,
+    NODES,
+    OUTPUTS,
+    RECIPE,
+    RESULT,
+    WORKFLOW_PREDICATE_TYPE,
+    Envelope,
+    Statement,
+    WorkflowStatement,
+)
 from verbfleet.schemas.canonical import canonical, parse_json
 from verbfleet.schemas.contract import Contract, code_digest
 from verbfleet.schemas.inputs import BlobRef, RunInputs
-from verbfleet.schemas.job import Receipt
+from verbfleet.schemas.job import Receipt, WorkflowReceipt
 
 ENVELOPE = "envelope.json"
 MAX_ENVELOPE_BYTES = 1 << 20
@@ -48,6 +58,25 @@ class Bundle:
         return list(_files_named(self.inputs))
 
 
+@dataclass(frozen=True)
+class WorkflowBundle:
+    """A workflow's request, entries and product. Every digest in it has been checked."""
+
+    key_id: str
+    receipt: WorkflowReceipt
+    members: dict[str, Member]
+
+
+def write_workflow_bundle(
+    file: BinaryIO, envelope: Envelope, result: Any, noun: Callable[[str], bytes]
+) -> None:
+    writer = Writer(file)
+    writer.add(ENVELOPE, [canonical(envelope.to_json())])
+    for name, sha256 in WorkflowStatement.read(envelope.payload).subjects.items():
+        writer.add(name, [canonical(result) if name == RESULT else noun(f"sha256:{sha256}")])
+    writer.finish()
+
+
 def write_bundle(
     file: BinaryIO,
     envelope: Envelope,
@@ -71,6 +100,15 @@ def write_bundle(
 @contextmanager
 def open_bundle(path: Path, keys: Sequence[PublicKey] | None) -> Iterator[Bundle]:
     """Raises a Refusal that names the first broken link. With `keys` None, anybody may have signed it."""
+    with open_any_bundle(path, keys) as bundle:
+        if isinstance(bundle, WorkflowBundle):
+            message = f"{path} holds a workflow's receipt, which can be verified but not run again"
+            raise Refusal(message, code="not_a_run")
+        yield bundle
+
+
+@contextmanager
+def open_any_bundle(path: Path, keys: Sequence[PublicKey] | None) -> Iterator[Bundle | WorkflowBundle]:
     with file_errors("read", path):
         file = path.open("rb")
     with file:
@@ -79,7 +117,7 @@ def open_bundle(path: Path, keys: Sequence[PublicKey] | None) -> Iterator[Bundle
         yield _checked(Reader(file), keys)
 
 
-def _checked(reader: Reader, keys: Sequence[PublicKey] | None) -> Bundle:
+def _checked(reader: Reader, keys: Sequence[PublicKey] | None) -> Bundle | WorkflowBundle:
     members = {ENVELOPE: reader.expect(ENVELOPE, MAX_ENVELOPE_BYTES)}
 
     def take(name: str, sha256: str, named_by: str, max_bytes: int = MAX_MEMBER_BYTES) -> None:
@@ -91,6 +129,12 @@ def _checked(reader: Reader, keys: Sequence[PublicKey] | None) -> Bundle:
     envelope = _envelope(reader.read(members[ENVELOPE]))
     if keys is not None:
         envelope.require_signed(keys)
+    if f'"predicateType":"{WORKFLOW_PREDICATE_TYPE}"'.encode() in envelope.payload:
+        workflow = WorkflowStatement.read(envelope.payload)
+        for name, sha256 in workflow.subjects.items():
+            take(name, sha256, "the envelope")
+        reader.expect_end()
+        return WorkflowBundle(envelope.key_id, workflow.receipt, members)
     statement = Statement.read(envelope.payload)
     for name in (RECIPE, INPUTS, NODES):
         if name in statement.subjects:

@@ -24,6 +24,7 @@ OUTPUTS = "outputs.json"
 RECIPE = "recipe.json"
 INPUTS = "inputs.json"
 NODES = "nodes.json"
+RESULT = "result.json"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class WorkflowStatement:
         return {
             "request.json": receipt.request_sha256,
             "entries.json": receipt.entries_sha256,
-            "result.json": receipt.result_sha256,
+            RESULT: receipt.result_sha256,
         }
 
     @classmethod

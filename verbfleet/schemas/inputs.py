@@ -1,8 +1,9 @@
 """What a run is given."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationError
 
 from verbfleet.schemas.base import Document, Pin
 from verbfleet.schemas.canonical import JsonObject
@@ -43,3 +44,14 @@ class RunInputs(Document):
         return isinstance(document, dict) and {"inputs", "synthetic", "contains_personal_data"} <= set(
             document
         )
+
+
+def blobs_in(document: Any) -> list[BlobRef]:
+    """The stored files that a document names at any depth, each once."""
+    if isinstance(document, dict) and "$blob" in document:
+        with suppress(ValidationError):
+            return [BlobRef.model_validate(document)]
+    items = (
+        document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
+    )
+    return list({(blob.blob, blob.name): blob for item in items for blob in blobs_in(item)}.values())

@@ -190,6 +190,8 @@ class Findings(Report):
     """Why it was blocked, failed or was cancelled: `{code, message, diagnostics}`."""
     details: JsonObject = Field(default_factory=dict)
     """What the verb has to say beyond its product's template."""
+    view: str | None = None
+    """How the command line and the console show the product, if not as a plain document."""
     verification: str | None = None
     """The pin of the worker's own `verify-tools` report."""
     sandbox: str | None = None

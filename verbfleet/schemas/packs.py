@@ -29,6 +29,11 @@ class PackStatus(Report):
     """Of its files."""
     error: str | None = None
 
+    @property
+    def provides(self) -> list[str]:
+        """The `needs` of the jobs that a worker with this pack can take."""
+        return [] if self.error else [self.name, f"{self.name}@{self.version}"]
+
 
 class PackManifest(Report):
     name: str
@@ -38,3 +43,8 @@ class PackManifest(Report):
     nodes: list[JsonObject] = Field(default_factory=list)
     """Their contracts."""
     recipes: dict[str, JsonObject] = Field(default_factory=dict)
+
+
+class WorkerPacks(Report):
+    worker: str
+    packs: list[PackStatus]

@@ -38,12 +38,21 @@ class Reuse(BaseModel):
     hit_rate: float | None
 
 
+class Unmet(BaseModel):
+    """Queued jobs that no worker on their queue can take."""
+
+    needs: str
+    queue: str
+    jobs: int
+
+
 class Status(BaseModel):
     workers: list[WorkerStatus]
     queues: list[QueueStatus]
     jobs: dict[str, int]
     """Open jobs by state."""
     cache: Reuse
+    waiting_for: list[Unmet]
 
 
 def fleet_status(store: Store) -> Status:
@@ -57,7 +66,13 @@ def fleet_status(store: Store) -> Status:
         state: sum(group.jobs for group in groups if group.state == state)
         for state in ("queued", "running", "waiting")
     }
-    return Status(workers=workers, queues=_queues(store, workers), jobs=by_state, cache=_reuse(store))
+    return Status(
+        workers=workers,
+        queues=_queues(store, workers),
+        jobs=by_state,
+        cache=_reuse(store),
+        waiting_for=_unmet(store),
+    )
 
 
 def _queues(store: Store, workers: list[WorkerStatus]) -> list[QueueStatus]:
@@ -70,6 +85,25 @@ def _queues(store: Store, workers: list[WorkerStatus]) -> list[QueueStatus]:
             workers=sum(name in worker.queues for worker in workers),
         )
         for name in sorted({*depths, *(queue for worker in workers for queue in worker.queues)})
+    ]
+
+
+def _unmet(store: Store) -> list[Unmet]:
+    met = {
+        (need, queue)
+        for worker in store.workers.alive()
+        for pack in worker.packs
+        for need in pack.provides
+        for queue in worker.queues
+    }
+    query = select(jobs.c.needs, jobs.c.queue, func.count()).where(
+        jobs.c.state == "queued", jobs.c.needs.is_not(None)
+    )
+    groups = store.database.run(query.group_by(jobs.c.needs, jobs.c.queue).order_by(jobs.c.needs))
+    return [
+        Unmet(needs=needs, queue=queue, jobs=count)
+        for needs, queue, count in groups
+        if (needs, queue) not in met
     ]
 
 

@@ -28,6 +28,7 @@ def perform(verb: Verb[Any], request: JsonObject, context: Context) -> Ending:
     if isinstance(ending, Done):
         findings = ending.findings
         if findings.result is not None:
+            findings.view = verb.view or None
             findings.result_pin = context.storage.keep(findings.result)
         if verification:
             findings.verification = context.storage.keep_bytes(verification.body)

@@ -39,6 +39,9 @@ def show_status(status: "Status", *, brokered: bool) -> None:
         out.print(table(headers, queues, right=headers[1:]))
         out.print()
     say(plain("jobs ", "dim"), ", ".join(f"{count:,} {state}" for state, count in status.jobs.items()))
+    for unmet in status.waiting_for:
+        wanted = f"a worker that has the pack {unmet.needs} and serves the queue {unmet.queue!r}"
+        say(plain("waits", "bold yellow"), f"{unmet.jobs:,} of them wait for {wanted}")
     cache = status.cache
     if cache.hit_rate is None:
         say(plain("cache", "dim"), "no runs yet")

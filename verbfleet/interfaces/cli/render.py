@@ -13,9 +13,10 @@ from verbfleet.interfaces.cli.render_fanout import show_batch, show_tuning
 from verbfleet.interfaces.cli.terminal import err, out, plain, printable, say, show_error, table
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Job, StepReport
+from verbfleet.schemas.job import Entry, Job, Question, StepReport
 
 PREVIEW_ROWS = 10
+ENTRIES_SHOWN = 30
 STYLES = {
     "run": "cyan",
     "reused": "green",
@@ -23,28 +24,70 @@ STYLES = {
     "not_run": "dim",
     "pass": "green",
     "fail": "red",
+    "done": "green",
 }
 
 
 def show_job(job: Job) -> None:
+    if job.needs and job.entries:
+        show_entries(job.entries)
     if job.steps:
         show_steps(job.steps)
     if job.result:
-        _PRODUCTS.get(job.verb, _show_document)(job, job.result)
+        _VIEWS.get(_view_of(job), _show_document)(job, job.result)
     for warning in job.warnings:
         where = f"step {warning.step_id!r}: " if warning.code == "note" else ""
         say(plain("warning", "bold yellow"), where + warning.message, console=err)
     if job.error:
         show_error(job.error.code, job.error.message, job.error.diagnostics)
-    if job.question:
-        say(plain("question", "bold magenta"), job.question.prompt)
-        for diagnostic in job.question.diagnostics:
-            say("  -", diagnostic.get("message"))
-        say(plain(f"Its context and schema: verbfleet jobs {job.id} --json", "dim"))
-        say(plain(f"To answer: verbfleet answer {job.id} FILE", "dim"))
+    if questions := job.child_questions or ([job.question] if job.question else []):
+        for question in questions:
+            _show_question(job, question)
+        say(plain(f"The context and the answer's schema: verbfleet jobs {job.id} --json", "dim"))
     for follow_up in job.next:
         say(plain("next", "bold"), f"{follow_up.verb}: {follow_up.reason}")
     say(status(job), plain(f"{job.verb} job {job.id}", "dim"))
+
+
+def show_entries(entries: Sequence[Entry]) -> None:
+    def row(entry: Entry) -> list[Any]:
+        took = entry.finished_at and f"{(entry.finished_at - entry.started_at).total_seconds():,.3f}"
+        remark = f"by {entry.actor}" if entry.actor else f"{entry.tries} tries" if entry.tries > 1 else None
+        if entry.kind == "step" and entry.state == "done" and not entry.tries:
+            remark = "from the cache"
+        return [
+            entry.position,
+            entry.name,
+            entry.kind,
+            plain(entry.state, STYLES.get(entry.state, "yellow")),
+            took,
+            remark,
+        ]
+
+    out.print(
+        table(
+            ["#", "entry", "", "state", "seconds", ""],
+            map(row, entries[-ENTRIES_SHOWN:]),
+            right=["#", "seconds"],
+        )
+    )
+    out.print()
+
+
+def _show_question(job: Job, question: Question) -> None:
+    say(plain("question", "bold magenta"), question.prompt)
+    for diagnostic in question.diagnostics:
+        say("  -", diagnostic.get("message"))
+    named = f" --question {question.id}" if question.id else ""
+    say(plain(f"To answer: verbfleet answer {job.id} FILE{named}", "dim"))
+
+
+def _view_of(job: Job) -> str:
+    if job.view or job.needs:
+        return job.view or ""
+    from verbfleet.verbs.registry import VERBS  # Slow to import, but release 0.1.0 left `view` unset.
+
+    return VERBS[job.verb].view if job.verb in VERBS else ""
 
 
 def show_jobs(jobs: Sequence[Job]) -> None:
@@ -163,11 +206,11 @@ def _show_document(job: Job, product: JsonObject) -> None:
     say(plain("pin", "dim"), job.result_pin)
 
 
-_PRODUCTS: dict[str, Callable[[Job, JsonObject], None]] = {
-    "run-recipe": _show_run,
-    "compile-recipe": _show_compilation,
-    "compare-runs": _show_comparison,
-    "verify-tools": _show_verification,
-    "run-batch": show_batch,
-    "tune-recipe": show_tuning,
+_VIEWS: dict[str, Callable[[Job, JsonObject], None]] = {
+    "run": _show_run,
+    "compilation": _show_compilation,
+    "comparison": _show_comparison,
+    "verification": _show_verification,
+    "batch": show_batch,
+    "tuning": show_tuning,
 }

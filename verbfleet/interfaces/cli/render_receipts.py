@@ -1,6 +1,7 @@
 """Receipts, bundles and replays, for a person at a terminal."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 
 from verbfleet.interfaces.cli.terminal import err, out, plain, say, show_error, table
-from verbfleet.schemas.canonical import digest
+from verbfleet.schemas.job import WorkflowReceipt
 from verbfleet.schemas.receipts import SignedReceipt
 
 if TYPE_CHECKING:
@@ -27,15 +28,23 @@ def show_export(path: Path, contents: "Contents") -> None:
 
 def show_verified(contents: "Contents") -> None:
     receipt = contents.receipt
-    facts = {
-        "signed by": contents.key_id,
-        "receipt": digest(receipt.to_json()),
-        "recipe": receipt.recipe_sha256,
-        "inputs": receipt.input_sha256,
-        "outputs": receipt.output_sha256,
-        "run": f"proof {receipt.proof}; sandbox {receipt.sandbox}",
-        "adopted": ", ".join(contents.adopted_nodes),
-    }
+    facts = {"signed by": contents.key_id, "receipt": contents.to_json()["receipt_sha256"]}
+    if isinstance(receipt, WorkflowReceipt):
+        facts |= {
+            "workflow": f"{receipt.verb}, {receipt.outcome}",
+            "code": "{name}@{version} {sha256}".format_map(defaultdict(str, receipt.pack)),
+            "request": receipt.request_sha256,
+            "entries": receipt.entries_sha256,
+            "product": receipt.result_sha256,
+        }
+    else:
+        facts |= {
+            "recipe": receipt.recipe_sha256,
+            "inputs": receipt.input_sha256,
+            "outputs": receipt.output_sha256,
+            "run": f"proof {receipt.proof}; sandbox {receipt.sandbox}",
+            "adopted": ", ".join(contents.adopted_nodes),
+        }
     for label, text in facts.items():
         if text:
             say(plain(label.ljust(9), "dim"), text)

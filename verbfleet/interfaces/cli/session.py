@@ -1,5 +1,7 @@
 """What commands that send a request share: the client, the wait, the output and the exit status."""
 
+import json
+import re
 import sys
 import time
 from pathlib import Path
@@ -7,13 +9,14 @@ from typing import Any, NoReturn
 
 import typer
 
-from verbfleet.errors import Refusal
+from verbfleet.errors import Refusal, file_errors
 from verbfleet.interfaces.cli.terminal import err, plain, say
 from verbfleet.interfaces.client.client import Client
 from verbfleet.interfaces.client.outputs import RecordsFormat
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.documents import parse_document, read_document
+from verbfleet.schemas.inputs import blobs_in
 from verbfleet.schemas.job import Job
 
 QUIET_SECONDS = 2.0
@@ -54,6 +57,9 @@ class Session(Client):
             raise typer.Exit(130) from None
 
     def save(self, job: Job, folder: Path | None, records_format: RecordsFormat) -> None:
+        if folder is not None and job.needs and job.result is not None:
+            self._save_product(job, folder)
+            return
         if folder is None or not (job.result or {}).get("outputs_ref"):
             return
         try:
@@ -64,6 +70,20 @@ class Session(Client):
                 f"cannot write to {folder}: {error.strerror}. {again}", code="file_unwritable"
             ) from None
         say(plain(f"Wrote {len(paths)} files to {folder}", "dim"), console=err)
+
+    def _save_product(self, job: Job, folder: Path) -> None:
+        """`result.json`, and each stored file that it names."""
+        product = json.dumps(job.result, indent=2, ensure_ascii=False) + "\n"
+        with file_errors("write", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "result.json").write_text(product, encoding="utf-8")
+            names = {"result.json"}
+            for blob in blobs_in(job.result):
+                short = blob.blob.removeprefix("sha256:")[:12]
+                name = re.sub(r"[^\w.-]", "_", blob.name or short).lstrip(".")[-60:] or short
+                names.add(name := f"{short}-{name}" if name in names else name)
+                (folder / name).write_bytes(self.download(blob))
+        say(plain(f"Wrote {len(names)} files to {folder}", "dim"), console=err)
 
 
 class _ProgressPrinter:
@@ -80,7 +100,10 @@ class _ProgressPrinter:
 
 def _activity(job: Job) -> str:
     if job.state == "queued":
-        return f"waiting for a worker on the queue {job.queue!r}"
+        pack = f" with the pack {job.needs}" if job.needs else ""
+        return f"waiting for a worker{pack} on the queue {job.queue!r}"
+    if job.wake_at:
+        return f"asleep until {job.wake_at.astimezone():%Y-%m-%d %H:%M:%S}"
     return f"[{job.progress.done}/{job.progress.total}] {job.progress.label}" if job.progress else job.state
 
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from verbfleet.errors import Conflict, file_errors
 from verbfleet.interfaces.client.connect import connect
 from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
+from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.documents import read_document
-from verbfleet.schemas.inputs import FileFormat, RunInputs
+from verbfleet.schemas.inputs import BlobRef, FileFormat, RunInputs
 from verbfleet.schemas.job import EntryWithValue, Job, State
 from verbfleet.settings import load_settings
 
@@ -54,8 +55,13 @@ class Client:
     def close(self) -> None:
         self._close()
 
-    def submit(self, verb: str, request: Mapping[str, Any] | None = None) -> Job:
-        """Have a request accepted, without waiting for it. A `Path` may stand for a recipe or an input."""
+    def submit(self, verb: str, request: Mapping[str, Any] | BaseModel | None = None) -> Job:
+        """Have a request accepted, without waiting for it.
+
+        A `Path` may stand for a recipe or an input and, in the request of a pack's verb, for any `BlobRef`.
+        """
+        if isinstance(request, BaseModel) or "." in verb:
+            return self._transport.submit(verb, self._with_files(request or {}))
         return self._transport.submit(verb, self._prepared(request or {}))
 
     def wait(
@@ -174,6 +180,19 @@ class Client:
             stream = path.open("rb")
         with stream:
             return self.upload(stream, file_format or format_of(path))
+
+    def download(self, blob: BlobRef | Mapping[str, Any]) -> bytes:
+        """The content of a stored file, such as one that a workflow's product names."""
+        return b"".join(self._transport.blob(blob.blob if isinstance(blob, BlobRef) else blob["$blob"]))
+
+    def _with_files(self, value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return self.upload(value) | {"name": clip(Path(value).name, 200)}
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", by_alias=True)
+        if isinstance(value, Mapping):
+            return {key: self._with_files(item) for key, item in value.items()}
+        return [self._with_files(item) for item in value] if isinstance(value, list | tuple) else value
 
     def _outputs(self, job: Job | str) -> Outputs:
         return Outputs(job if isinstance(job, Job) and job.ended else self.job(job), self._transport)

@@ -17,7 +17,7 @@ from verbfleet.interfaces.client.http_errors import error_of
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
-from verbfleet.schemas.packs import VerbInfo
+from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 
@@ -88,6 +88,9 @@ class HttpTransport:
 
     def verbs(self) -> list[VerbInfo]:
         return [VerbInfo.model_validate(verb) for verb in self._call("GET", "verbs").json()]
+
+    def packs(self) -> list[WorkerPacks]:
+        return [WorkerPacks.model_validate(each) for each in self._call("GET", "packs").json()]
 
     def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]:
         found = self._call("GET", "jobs", job_id, "entries", params={"after": after})

@@ -1,18 +1,24 @@
 """Exports a run as a bundle, and checks one with nothing but a public key."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from verbfleet.errors import Conflict, Refusal, file_errors
 from verbfleet.interfaces.client.transport import Transport
-from verbfleet.receipts.bundle import Bundle, open_bundle, write_bundle
+from verbfleet.receipts.bundle import (
+    Bundle,
+    WorkflowBundle,
+    open_any_bundle,
+    write_bundle,
+    write_workflow_bundle,
+)
 from verbfleet.receipts.ed25519 import PublicKey
 from verbfleet.receipts.envelope import Envelope
 from verbfleet.schemas.canonical import JsonObject, digest
-from verbfleet.schemas.job import Job, Receipt
+from verbfleet.schemas.job import Job, Receipt, WorkflowReceipt
 from verbfleet.schemas.outputs import StoredOutputs
 
 Side = Literal["baseline", "variant"]
@@ -24,7 +30,7 @@ MAX_KEY_FILE_BYTES = 1 << 20
 class Contents:
     """What a sound bundle holds."""
 
-    receipt: Receipt
+    receipt: Receipt | WorkflowReceipt
     key_id: str
     members: dict[str, int]
     """The size of each in bytes, by name."""
@@ -32,27 +38,27 @@ class Contents:
     contains_personal_data: bool
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Contents":
+    def of(cls, bundle: Bundle | WorkflowBundle) -> "Contents":
         sizes = {name: member.size for name, member in bundle.members.items()}
+        if isinstance(bundle, WorkflowBundle):
+            return cls(bundle.receipt, bundle.key_id, sizes, [], False)
         adopted = [contract.node_id for contract in bundle.adopted]
         return cls(bundle.receipt, bundle.key_id, sizes, adopted, bundle.inputs.contains_personal_data)
 
     def to_json(self) -> JsonObject:
-        receipt = self.receipt.to_json()
+        receipt = self.receipt.model_dump(mode="json", exclude={"envelope"})
         return {"receipt_sha256": digest(receipt), **vars(self), "receipt": receipt}
 
 
 def export_bundle(transport: Transport, job_id: str, path: Path, side: Side | None = None) -> Contents:
     """`path` changes only once the whole bundle has been written and checked against the fleet's keys."""
-    envelope, outputs_ref = _signed_run(transport, transport.job(job_id), side)
-    stored = StoredOutputs.model_validate_json(transport.noun(outputs_ref))
-    outputs = stored.document(lambda pin: b"".join(transport.blob(pin)))
+    write = _writer(transport, transport.job(job_id), side)
     keys = [key for record in transport.public_keys() for key in PublicKey.all_in(record.pem)]
     with file_errors("write", path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         draft = Path(scratch) / "bundle"
         with draft.open("wb") as file:
-            write_bundle(file, Envelope.read(envelope), outputs, transport.noun, transport.blob)
-        with open_bundle(draft, keys) as bundle:
+            write(file)
+        with open_any_bundle(draft, keys) as bundle:
             contents = Contents.of(bundle)
         draft.replace(path)
     return contents
@@ -60,7 +66,7 @@ def export_bundle(transport: Transport, job_id: str, path: Path, side: Side | No
 
 def verify_bundle(path: Path, key_files: Iterable[Path]) -> Contents:
     """Raises a Refusal that names the link that broke."""
-    with open_bundle(path, read_keys(key_files)) as bundle:
+    with open_any_bundle(path, read_keys(key_files)) as bundle:
         return Contents.of(bundle)
 
 
@@ -83,9 +89,19 @@ def read_keys(paths: Iterable[Path]) -> list[PublicKey]:
     return keys
 
 
+def _writer(transport: Transport, job: Job, side: Side | None) -> Callable[[BinaryIO], None]:
+    if job.workflow_receipt and side is None:
+        signed = Envelope.read(job.workflow_receipt.envelope)
+        return lambda file: write_workflow_bundle(file, signed, job.result, transport.noun)
+    envelope, outputs_ref = _signed_run(transport, job, side)
+    stored = StoredOutputs.model_validate_json(transport.noun(outputs_ref))
+    outputs = stored.document(lambda pin: b"".join(transport.blob(pin)))
+    return lambda file: write_bundle(file, Envelope.read(envelope), outputs, transport.noun, transport.blob)
+
+
 def _signed_run(transport: Transport, job: Job, side: Side | None) -> tuple[JsonObject, str]:
     """The envelope, and the pin of the outputs."""
-    if "baseline" in job.details and job.verb == "compare-runs":
+    if "baseline" in job.details and "envelope" in job.details["baseline"]:
         if side is None:
             raise Refusal(
                 f"job {job.id} compared two runs; choose with --side baseline|variant", code="usage"

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, Protocol
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
-from verbfleet.schemas.packs import VerbInfo
+from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 
 
@@ -32,6 +32,8 @@ class Transport(Protocol):
         """Newest first."""
 
     def verbs(self) -> list[VerbInfo]: ...
+
+    def packs(self) -> list[WorkerPacks]: ...
 
     def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]: ...
 

@@ -21,8 +21,12 @@ def job_view(job: Job) -> JsonObject:
     """The job without its empty fields, and what the agent can do next."""
     fields = job.to_json()
     shown = {key: fields[key] for key in (*_FIRST, *fields) if fields[key] not in (None, [], {})}
+    if not job.needs:  # A built-in verb's journal would only take up the agent's context.
+        shown.pop("entries", None)
+    if job.workflow_receipt:
+        shown["workflow_receipt"] = job.workflow_receipt.signed_part()
     if job.question:
-        shown["hint"] = "Call answer-question with a value that fits question.answer_schema."
+        shown["hint"] = "Call answer-question with question.id and a value that fits question.answer_schema."
     elif not job.ended:
         shown["hint"] = "The job goes on. Call wait-for-job, and do not send the request again."
     elif job.receipt:
@@ -61,7 +65,7 @@ class ListJobs(Tool):
     state: State | None = None
     verb: Ref | None = None
     parent_id: Ref | None = None
-    """Only the children of this batch or tuning."""
+    """Only the children of this job."""
     limit: Annotated[int, Field(ge=1, le=40)] = 20
     cursor: Ref | None = None
     """The `next_cursor` of the page before."""
@@ -82,9 +86,11 @@ class AnswerQuestion(Tool, Waits):
     job_id: Ref
     answer: Any
     """A JSON value, not a string of JSON, that fits the job's `question.answer_schema`."""
+    question_id: Ref | None = None
+    """The `id` of the question that you read. Always send it: the answer can then go to no other."""
 
     def call(self, transport: Transport) -> Started:
-        return Started(transport.answer(self.job_id, self.answer), self.wait_seconds)
+        return Started(transport.answer(self.job_id, self.answer, self.question_id), self.wait_seconds)
 
 
 class CancelJob(Tool):

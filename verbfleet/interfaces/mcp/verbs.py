@@ -9,45 +9,57 @@ from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.mcp.base import Started, Tool, Waits, lean
 from verbfleet.schemas.base import Name
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.workflow.verb import Verb
+from verbfleet.schemas.packs import VerbInfo
 
 
-class Submit(Tool, Waits):
-    """The arguments that are not named here are the request, which the verb itself judges."""
-
-    model_config = ConfigDict(extra="allow")
-
-    verb: ClassVar[Verb[Any]]
-    read_only = False
-
+class Options(Waits):
     queue: Name | None = None
     """Leave this out unless told of a queue."""
 
+
+class Submit(Tool):
+    """The arguments are the request, which the verb judges, and the `Options` that it has no field for."""
+
+    model_config = ConfigDict(extra="allow")
+
+    verb: ClassVar[VerbInfo]
+    read_only = False
+
     def call(self, transport: Transport) -> Started:
-        request = self.model_extra or {}
+        request: dict[str, Any] = dict(self.model_extra or {})
         if "meta" in request:
             raise Refusal("unknown key 'meta': whoever started this server chose its scope and actor")
-        job = transport.submit(self.verb.name, {**request, "meta": {"queue": self.queue}})
-        return Started(job, self.wait_seconds)
+        options = Options.parse(
+            {key: request.pop(key) for key in self._options() if key in request}, "the call"
+        )
+        job = transport.submit(self.verb.name, {**request, "meta": {"queue": options.queue}})
+        return Started(job, options.wait_seconds)
 
     @classmethod
     def description(cls) -> str:
         return (
-            f"{cls.verb.summary} Returns a job: its outcome is `{cls.verb.ready_outcome}` with its "
-            "product in `result`, or `blocked` with `error` saying what to change."
+            f"{' '.join([cls.verb.summary, *cls.verb.description.split()])} Returns a job: its outcome is "
+            f"`{cls.verb.ready_outcome}` with its product in `result`, or `blocked` with `error` "
+            "saying what to change."
         )
 
     @classmethod
     def input_schema(cls) -> JsonObject:
-        schema = lean(cls.verb.request.model_json_schema())
-        del schema["properties"]["meta"], schema["$defs"]["Meta"]
-        if not schema["$defs"]:
-            del schema["$defs"]
-        schema["properties"] |= super().input_schema()["properties"]
+        schema = lean(cls.verb.request_schema)
+        schema["properties"] |= cls._options()
         return schema
 
+    @classmethod
+    def _options(cls) -> JsonObject:
+        taken = cls.verb.request_schema.get("properties", {})
+        return {
+            key: field
+            for key, field in lean(Options.model_json_schema())["properties"].items()
+            if key not in taken
+        }
 
-def tool_for(declared: Verb[Any]) -> type[Tool]:
+
+def tool_for(declared: VerbInfo) -> type[Tool]:
     class SubmitThis(Submit):
         tool_name = declared.name
         verb = declared

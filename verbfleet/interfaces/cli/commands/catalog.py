@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,9 +50,10 @@ def schema(name: Annotated[str, typer.Argument(metavar="NAME", help="`recipe`, `
     else:
         from verbfleet.verbs.registry import VERBS
 
-        if name not in VERBS:
-            raise Refusal(f"there is no schema {name!r}; try recipe, job, {', '.join(VERBS)}", code="usage")
-        found = VERBS[name].request.model_json_schema()
+        known = {name: VERBS[name].request.model_json_schema()} if name in VERBS else _request_schemas()
+        if name not in known:
+            raise Refusal(f"there is no schema {name!r}; try recipe, job, {', '.join(known)}", code="usage")
+        found = known[name]
     typer.echo(json.dumps(found, indent=2))
 
 
@@ -64,6 +65,13 @@ def verify(as_json: Json = False) -> None:
     with Session() as session:
         job = session.perform("verify-tools", {})
     finish(job, as_json)
+
+
+def _request_schemas() -> dict[str, dict[str, Any]]:
+    from verbfleet.interfaces.cli.session import Session
+
+    with Session() as session:
+        return {verb.name: verb.request_schema for verb in session.transport.verbs()}
 
 
 def _catalog() -> Mapping[str, Contract]:

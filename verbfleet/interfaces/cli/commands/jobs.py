@@ -17,22 +17,30 @@ State = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 
 @app.command(rich_help_panel="Jobs")
 def submit(
-    verb: Annotated[str, typer.Argument(metavar="VERB", help="Such as run-recipe or compose-recipe.")],
+    verb: Annotated[str, typer.Argument(metavar="VERB", help="Such as run-recipe, or a pack's shop.refund.")],
     request: Annotated[
-        Path, typer.Argument(metavar="REQUEST.json", help="JSON or YAML; - is standard input.")
-    ],
+        Path | None, typer.Argument(metavar="[REQUEST.json]", help="JSON or YAML; - is standard input.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="Set a field of the request, read by its type."),
+    ] = None,
+    files: Annotated[
+        list[str] | None, typer.Option("--file", metavar="FIELD=PATH", help="Upload a file as a field.")
+    ] = None,
     wait: Wait = False,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Send a request to any verb."""
+    from verbfleet.interfaces.cli.packs import fields_of
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session(actor=actor) as session:
-        document = session.read(request)
+        document = {} if request is None else session.read(request)
         if not isinstance(document, dict):
             raise Refusal(f"{request} must hold one object: the verb's request fields")
-        job = session.submit(verb, document)
+        job = session.submit(verb, document | fields_of(session, verb, fields or [], files or []))
         if wait or session.runs_jobs_itself:
             job = session.follow(job)
     finish(job, as_json)
@@ -71,6 +79,10 @@ def jobs(
 def answer(
     job_id: JobArgument,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON or YAML; - is standard input.")],
+    question: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The question that is meant. Then the answer can go to no other."),
+    ] = None,
     wait: Wait = False,
     actor: Actor = None,
     as_json: Json = False,
@@ -79,7 +91,7 @@ def answer(
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session(actor=actor) as session:
-        job = session.answer(job_id, session.read(file))
+        job = session.answer(job_id, session.read(file), question_id=question)
         if wait or session.runs_jobs_itself:
             job = session.follow(job)
     finish(job, as_json)
@@ -97,7 +109,7 @@ def cancel(job_id: JobArgument, as_json: Json = False) -> None:
 
 @app.command(rich_help_panel="Jobs")
 def retry(job_id: JobArgument, wait: Wait = False, as_json: Json = False) -> None:
-    """Send a failed or cancelled job's request again."""
+    """Send a failed or cancelled job's request again. A workflow goes on from its journal."""
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:

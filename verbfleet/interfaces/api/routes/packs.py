@@ -1,0 +1,14 @@
+"""The packs that workers have."""
+
+from fastapi import APIRouter
+
+from verbfleet.interfaces.api.dependencies import Service
+from verbfleet.schemas.packs import WorkerPacks
+
+router = APIRouter(prefix="/v1/packs", tags=["verbs"])
+
+
+@router.get("")
+def list_packs(service: Service) -> list[WorkerPacks]:
+    """Each living worker's packs, with their versions and digests, and those that did not load."""
+    return service.packs()
