@@ -15,7 +15,7 @@ def require_answerer(actor: str | None, answerers: JsonObject) -> None:
         raise Forbidden(f"{actor!r} may not answer this question; somebody else must")
 
 
-def require_fitting(value: Any, schema: JsonObject) -> None:
+def require_fitting(value: Any, schema: JsonObject, what: str = "the answer") -> None:
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
@@ -24,7 +24,7 @@ def require_fitting(value: Any, schema: JsonObject) -> None:
     faults = [f"{clip(error.json_path, 200)}: {clip(error.message, 300)}" for error in closest]
     if faults:
         raise Refusal(
-            f"the answer does not fit the question's schema: {'; '.join(faults)}",
+            f"{what} does not fit its schema: {'; '.join(faults)}",
             code="answer_invalid",
             diagnostics=[{"code": "answer_invalid", "message": fault} for fault in faults],
         )

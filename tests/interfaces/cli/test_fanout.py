@@ -8,7 +8,7 @@ from tests.support.recipes import AB, TRIAGE, bundled, samples
 from verbfleet.engine.compiler.catalog import builtin_catalog
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.errors import Refusal
-from verbfleet.interfaces.cli.candidates import candidates_slot, weights_slot
+from verbfleet.interfaces.cli.candidates import candidates_field, weights_field
 from verbfleet.schemas.canonical import sha256
 from verbfleet.schemas.recipe import Recipe
 
@@ -20,7 +20,7 @@ def cli(client, tmp_path, monkeypatch, capsys):
 
 
 def candidates(*tries):
-    return candidates_slot(compile_recipe(Recipe.read(bundled(AB)), builtin_catalog()), tries)
+    return candidates_field(compile_recipe(Recipe.read(bundled(AB)), builtin_catalog()), tries)
 
 
 def test_batch_runs_each_file_writes_a_folder_per_case_and_exits_1_for_a_bad_one(cli, tmp_path):
@@ -97,8 +97,8 @@ def test_what_is_no_number_or_range_is_a_usage_error(text):
 
 
 def test_minimising_is_a_negative_weight():
-    assert weights_slot(["a.f1=2"], ["a.brier_score"]) == {"a.f1": 2, "a.brier_score": -1}
+    assert weights_field(["a.f1=2"], ["a.brier_score"]) == {"a.f1": 2, "a.brier_score": -1}
     for maximize, minimize in (([], []), (["a=-1"], []), (["a=nan"], []), (["a"], ["a"])):
         with pytest.raises(Refusal) as raised:
-            weights_slot(maximize, minimize)
+            weights_field(maximize, minimize)
         assert raised.value.code == "usage"

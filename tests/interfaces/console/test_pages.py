@@ -172,16 +172,16 @@ def test_a_tuning_is_plotted_and_its_best_recipe_opens_in_the_editor(person, ser
 
 def test_a_waiting_job_is_answered_cancelled_and_retried(person, service):
     someone, job = person(), settled(service, "compose-recipe", {"goal": "Sum the sales"})
-    path, attempt = f"/jobs/{job.id}", {"attempt": job.attempt}
+    path, attempt = f"/jobs/{job.id}", {"question_id": job.question.id}
     refused = someone.post(f"{path}/answer", attempt | {"answer": '{"half": '})
     assert refused.status_code == 422 and '{"half": ' in Tags(refused.text).text
-    stale = someone.post(f"{path}/answer", {"attempt": job.attempt - 1, "answer": "{}"})
+    stale = someone.post(f"{path}/answer", {"question_id": f"{job.id}:1", "answer": "{}"})
     assert stale.status_code == 409
 
     assert "Cancelled by reviewer" in text_of(someone.post(f"{path}/cancel"))
     again = service.wait(someone.post(f"{path}/retry").url.path.rpartition("/")[2], 60)
     someone.post(
-        f"/jobs/{again.id}/answer", {"attempt": again.attempt, "answer": json.dumps(report_recipe())}
+        f"/jobs/{again.id}/answer", {"question_id": again.question.id, "answer": json.dumps(report_recipe())}
     )
     assert service.wait(again.id, 60).succeeded
     assert "Sales by region" in text_of(someone.post(f"/jobs/{again.id}/edit"))
@@ -189,7 +189,7 @@ def test_a_waiting_job_is_answered_cancelled_and_retried(person, service):
 
 def test_roles_decide_who_reviews_and_who_adopts(person, service):
     review = waiting_review(service, node_draft())
-    path, verdict = f"/jobs/{review.id}", {"attempt": review.attempt, "decision": "accept"}
+    path, verdict = f"/jobs/{review.id}", {"question_id": review.question.id, "decision": "accept"}
     for barred in (person("sender", "submit"), person("author", "owner")):
         assert 'value="accept"' not in barred.get(path).text
         assert barred.post(f"{path}/answer", verdict).status_code == 403

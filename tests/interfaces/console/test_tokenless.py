@@ -12,7 +12,7 @@ def test_only_loopback_is_served_and_with_no_sign_in(stranger):
 def test_a_review_still_needs_the_name_of_somebody_else(fleet, stranger):
     service, someone = fleet.service(actor="author"), stranger()
     review = waiting_review(service, node_draft())
-    verdict = {"attempt": review.attempt, "decision": "revise", "notes": "Test an empty series."}
+    verdict = {"question_id": review.question.id, "decision": "revise", "notes": "Test an empty series."}
     for name, cause in ((" ", "Give your name"), ("author", "somebody else must")):
         response = someone.post(f"/jobs/{review.id}/answer", verdict | {"name": name})
         assert response.status_code == 403 and cause in response.text and verdict["notes"] in response.text

@@ -27,7 +27,7 @@ def candidates_field(plan: Plan, tries: Sequence[str]) -> dict[str, list[Any]]:
     return candidates
 
 
-def weights_slot(maximize: Sequence[str], minimize: Sequence[str]) -> dict[str, float]:
+def weights_field(maximize: Sequence[str], minimize: Sequence[str]) -> dict[str, float]:
     weights = {}
     for sign, options in ((1, maximize), (-1, minimize)):
         for option in options:

@@ -153,6 +153,15 @@ class List(Editor):
         return items if items or self.schema.get("default") else UNSET
 
 
+class File(Editor):
+    """Its upload is read by `SchemaForm`, which can store it."""
+
+    widget = "file"
+
+    def fits(self) -> bool:
+        return bool(self.schema.get("x-file"))
+
+
 class Json(Editor):
     widget = "json"
 
@@ -169,7 +178,7 @@ class Json(Editor):
 
 def editor_for(schema: JsonObject, value: Any) -> Editor:
     """The first editor that fits schema and value. The JSON editor fits all, so no value is altered."""
-    editors = (kind(schema) for kind in (Choice, Switch, Number, Line, LongText, List, Json))
+    editors = (kind(schema) for kind in (File, Choice, Switch, Number, Line, LongText, List, Json))
     return next(editor for editor in editors if editor.fits() and (value is UNSET or editor.holds(value)))
 
 

@@ -96,18 +96,18 @@ class Panel:
         for found in self.fields.values():
             texts = [text.replace("\r\n", "\n") for text in form.getlist(found.name) if isinstance(text, str)]
             texts = list(filter(None, texts))
-            if found.read_only or texts == list(filter(None, found.texts)):
+            if found.read_only or found.editor.widget == "file" or texts == list(filter(None, found.texts)):
                 continue
             found.texts = texts
             switched |= found.picks_branch
             try:
-                _put(value, found.path, found.editor.read(texts))
+                put(value, found.path, found.editor.read(texts))
             except Refusal as refusal:
                 found.faults.append(refusal.message)
         if switched:  # Drop what only the former branch had a use for.
             for found in Panel(self._schema, value).fields.values():
                 if found.schema.get("description") is STRAY["description"]:
-                    _put(value, found.path, UNSET)
+                    put(value, found.path, UNSET)
         return value
 
     def _walk(self, schema: JsonObject, value: Any, path: Path, inherited: JsonObject) -> Iterator[Field]:
@@ -180,7 +180,7 @@ def _at(value: Any, path: Path) -> Any:
     return value
 
 
-def _put(value: JsonObject, path: Path, item: Any) -> None:
+def put(value: JsonObject, path: Path, item: Any) -> None:
     for key in path[:-1]:
         if not isinstance(value.get(key), dict):
             value[key] = {}

@@ -1,7 +1,9 @@
 """The templates, and how they spell times, sizes and values."""
 
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from verbfleet.interfaces.console.markdown import render_markdown
 from verbfleet.interfaces.exports.wording import as_text, counted, in_words
 from verbfleet.schemas.base import clip
+from verbfleet.schemas.inputs import blobs_in
 from verbfleet.schemas.job import Job
 
 SHORT_JSON = 60
@@ -61,6 +64,11 @@ def readable(value: Any) -> str:
     return value if isinstance(value, str) else pretty(value)
 
 
+def runs_by_parent(fields: Iterable[Any]) -> list[tuple[tuple[str, ...], list[Any]]]:
+    """A form's fields in their order, grouped by the object that they belong to."""
+    return [(path, list(run)) for path, run in groupby(fields, lambda field: field.path[:-1])]
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!", "…")) else ".")
 
@@ -77,4 +85,5 @@ templates.filters |= {
     function.__name__: function
     for function in (ago, as_text, clip, counted, duration, in_words, pretty, readable, sentence, standing)
 }
+templates.filters |= {"runs_by_parent": runs_by_parent, "blobs_in": blobs_in}
 templates.filters |= {"markdown": render_markdown, "thousands": "{:,}".format}

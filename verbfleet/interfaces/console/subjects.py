@@ -27,7 +27,9 @@ class Subjects:
         if (subject := self._known.get(job.id)) is None:
             if len(self._known) >= MAX_REMEMBERED:
                 self._known.clear()
-            named = _name_in(service.request(job.id), service) or in_words(job.verb.replace("-", " "))
+            named = _name_in(service.request(job.id), service) or in_words(
+                job.verb.rpartition(".")[2].replace("-", " ")
+            )
             subject = self._known[job.id] = clip(named, 200)
         return subject
 

@@ -88,11 +88,11 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Try values for a recipe's parameters, and rank them by its metrics."""
-    from verbfleet.interfaces.cli.candidates import candidates_field, save_recipe, weights_slot
+    from verbfleet.interfaces.cli.candidates import candidates_field, save_recipe, weights_field
     from verbfleet.interfaces.cli.requests import inputs_field, plan_of, recipe_field
     from verbfleet.interfaces.cli.session import Session, finish
 
-    weights = weights_slot(maximize or (), minimize or ())
+    weights = weights_field(maximize or (), minimize or ())
     bounds = {"round_size": round_size, "max_rounds": max_rounds, "patience": patience, "target": target}
     with Session() as session:
         recipe_value = recipe_field(session, recipe, overrides)

@@ -6,8 +6,8 @@ from starlette.datastructures import FormData
 from verbfleet.errors import Conflict, Forbidden, VerbfleetError
 from verbfleet.interfaces.api.access import CallerService
 from verbfleet.interfaces.api.problems import problem_of
-from verbfleet.interfaces.console.pages.job import show_job
-from verbfleet.interfaces.console.visit import Posted, SignedIn, Visit, text_of
+from verbfleet.interfaces.console.pages.job import form_for, show_job
+from verbfleet.interfaces.console.visit import Posted, PostedWithFiles, SignedIn, Visit, text_of
 from verbfleet.schemas.canonical import parse_json
 from verbfleet.schemas.job import Meta
 
@@ -24,21 +24,24 @@ def inbox(visit: SignedIn, cursor: str = "") -> Response:
 
 
 @router.post("/jobs/{job_id}/answer")
-def answer(visit: SignedIn, form: Posted, job_id: str) -> Response:
+def answer(visit: SignedIn, form: PostedWithFiles, job_id: str) -> Response:
     """A refused answer comes back as it was typed."""
     job = visit.service.job(job_id)
     typed = {name: text_of(form, name) for name in ("name", "notes", "answer", "decision")}
+    fields = None if "answer" in form else form_for(job)
     try:
-        if text_of(form, "attempt") != str(job.attempt):
+        if job.question is None or text_of(form, "question_id") != job.question.id:
             raise Conflict("somebody else answered first; read the job as it stands now")
         if typed["decision"]:
             value = {"decision": typed["decision"], "notes": typed["notes"]}
+        elif fields:
+            value = fields.read(form, visit.service)
         else:
             value = parse_json(typed["answer"], "the answer")
-        _named_service(visit, form).answer(job.id, value)
+        _named_service(visit, form).answer(job.id, value, job.question.id)
     except VerbfleetError as error:
         problem = problem_of(error)
-        return show_job(visit, job, status=problem.status, refusal=problem.detail, typed=typed)
+        return show_job(visit, job, form=fields, status=problem.status, refusal=problem.detail, typed=typed)
     return visit.go("jobs", job.id)
 
 
