@@ -1,6 +1,7 @@
 """Rewrite the pins file from the code as it stands; with --check, fail if that would change it."""
 
 import ast
+import inspect
 import json
 import re
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.data.nodes.declare import DATASET_FORMS, builtin_nodes
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.engine.compiler.catalog import PINS_FILE
 from verbfleet.engine.compiler.emit import READ_ANY_FILE
@@ -18,6 +19,7 @@ from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.compiler.sources import Symbol, reachable
 from verbfleet.sandbox.confine import LIBRARIES
 from verbfleet.schemas.canonical import digest
+from verbfleet.schemas.contract import code_digest
 from verbfleet.schemas.recipe import Recipe
 
 EXECUTOR = [
@@ -26,6 +28,11 @@ EXECUTOR = [
     Symbol("verbfleet.engine.run.outputs", "OutputCollector"),
 ]
 """What every cached step depends on, whatever its node."""
+DATASETS = [
+    Symbol("verbfleet.data.datasets.operations", name)
+    for name in ("DatasetOperations", "converted", "dataset_of", "describe_dataset")
+]
+"""What a step that takes or gives a dataset depends on besides."""
 NODE_REGISTRY = Symbol("verbfleet.data.nodes.declare", "builtin_nodes")
 
 
@@ -57,19 +64,27 @@ def requirements() -> dict[str, str]:
 def current_pins() -> str:
     code = InstalledCode.measure()
     contracts = {node_id: node.contract for node_id, node in builtin_nodes().items()}
-    functions = {
-        i: Symbol(node.function.__module__, node.function.__name__) for i, node in builtin_nodes().items()
-    }
+    functions = [*((i, node.function) for i, node in builtin_nodes().items()), *DATASET_FORMS.items()]
     pins = {
         "tool_code": code.tool_code,
         "modules": {folder: code.folder(folder).sha256 for folder in PINNED_FOLDERS},
         "files": code.files,
         "logic": {
-            "executor": logic_digest(EXECUTOR, without=[READ_ANY_FILE, NODE_REGISTRY]),
+            "executor": logic_digest(EXECUTOR, without=[READ_ANY_FILE, NODE_REGISTRY, *DATASETS]),
             "readers": logic_digest([READ_ANY_FILE]),
-            "nodes": {node_id: logic_digest([function]) for node_id, function in functions.items()},
+            "datasets": logic_digest(DATASETS, without=[NODE_REGISTRY]),
         },
-        "node_modules": {node_id: function.module for node_id, function in functions.items()},
+        "functions": {
+            f"{node_id} {f.__name__}": {
+                "module": f.__module__,
+                "logic": logic_digest([Symbol(f.__module__, f.__name__)]),
+            }
+            for node_id, f in functions
+        },
+        "dataset_forms": {
+            node_id: {"function_name": f.__name__, "code_sha256": code_digest(inspect.getsource(f))}
+            for node_id, f in DATASET_FORMS.items()
+        },
         "requirements": requirements(),
         "plans": {
             recipe_id: compile_recipe(Recipe.read(bundle["recipe"]), contracts).sha256

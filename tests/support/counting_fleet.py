@@ -30,7 +30,7 @@ if __name__ == "__main__":
     def counting(child, request, *rest):
         for op in filter(request.header.get, ("run", "prove")):
             with (folder / op).open("a") as tally:
-                tally.write(request.header["step_id"] + "\n")
+                tally.write(request.header["step"]["step_id"] + "\n")
         return ask(child, request, *rest)
 
     SandboxProcess.ask = counting

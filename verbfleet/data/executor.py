@@ -16,8 +16,18 @@ import polars as pl
 from verbfleet.data import codec
 from verbfleet.data.adopted import adopted_node
 from verbfleet.data.canonical import render_parts
+from verbfleet.data.datasets.database import OutOfDisk
+from verbfleet.data.datasets.operations import (
+    DatasetOperations,
+    converted,
+    dataset_of,
+    describe_dataset,
+    same_dataset,
+)
+from verbfleet.data.datasets.syntax import QueryFailure
+from verbfleet.data.datasets.values import Dataset, InputFile
 from verbfleet.data.formats.files import decode_file
-from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.data.nodes.declare import builtin_nodes, node_function
 from verbfleet.data.ports import Outputs, from_json
 from verbfleet.data.records.selections import collecting_selections
 from verbfleet.data.records.values import Records, json_text
@@ -33,28 +43,35 @@ ENTRY = "entry:"
 """Values are named `step.port`. An entry's name has this in front, since an output may share its port's."""
 MAX_METRICS_BYTES = 4096
 TEXT_PIECE = 1 << 18
+CLASSES = {"records": Records, "series": pl.Series, "dataset": Dataset}
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
-class Executor:
+class Executor(DatasetOperations):
     """Each `do_` method answers the request of that name."""
 
     def __init__(self, send: Callable[[Frame], None]) -> None:
+        super().__init__()
         self._send = send
         self._values: dict[str, Any] = {}
         self._held: Mapping[str, Json | None] = {}
         self._notes: dict[str, list[str]] = {}
         self._emitted: dict[str, Any] = {}
-        self._making: str | None = None
 
     def answer(self, request: Frame) -> Frame:
         """A failure names the `subject` that could not be made, if any, and leaves nothing held."""
         arguments = dict(request.header)
         data = dict(zip(arguments.pop("payloads", ()), request.payloads, strict=True))
+        details: Json = {}
         try:
-            self._hold(arguments.pop("held", {}), data)
-            reply: Frame = getattr(self, f"do_{arguments.pop('op')}")(**arguments)
+            with self._using_database(arguments.pop("database", None)):
+                self._hold(arguments.pop("held", {}), data)
+                reply: Frame = getattr(self, f"do_{arguments.pop('op')}")(**arguments)
             return reply
+        except QueryFailure as failure:
+            kind, message, details = "query", str(failure), failure.details
+        except OutOfDisk:
+            kind, message = "disk", ""
         except StepFailure as failure:
             kind, message = "gate" if isinstance(failure, GateFailure) else "data", str(failure)
         except MemoryError:
@@ -62,88 +79,101 @@ class Executor:
         except (Exception, pl.exceptions.PanicException) as error:
             kind, message = "fault", f"{type(error).__name__}: {error}"
         self._values = {}
-        return Frame({"failure": kind, "message": message, "subject": self._making})
+        return Frame({"failure": kind, "message": message, "subject": self._subject, **details})
 
     def _hold(self, held: Mapping[str, Json | None], data: Mapping[str, bytes]) -> None:
         self._values = {name: value for name, value in self._values.items() if name in held}
         self._held = held
         for name, stored in held.items():
             if stored and name not in self._values:
-                self._making = name
-                if name.startswith(ENTRY):
+                self._subject = name
+                self._notes[name] = []
+                if "dataset" in stored:
+                    self._values[name] = dataset_of(stored["dataset"])
+                elif "file" in stored:
+                    self._values[name] = InputFile(**stored["file"])
+                elif name.startswith(ENTRY):
                     with collecting_notes() as self._notes[name]:
                         self._values[name] = decode_entry(data[name], **stored)
                 else:
                     self._values[name] = codec.restore(
                         stored, stored["type"], dict(self._stored_columns()), data
                     )
-        self._making = None
+        self._subject = None
         if "library" in data:
             self._emitted = dict(_library(data["library"]))
             exec(compile(data["wiring"], "emitted wiring", "exec"), self._emitted)
 
     def do_forget(self) -> Frame:
         self._notes, self._emitted = {}, {}
+        self._close_database()
         return Frame({})
 
     def do_self_test(self) -> Frame:
         """Each built-in node's contract as its code declares it, and the self-tests that it fails."""
         found = {}
         for node_id, node in builtin_nodes().items():
-            failed = [test.name for test in node.tests if not node.passes(test)]
-            found[node_id] = {"contract": node.contract.to_json(), "tests": len(node.tests), "failed": failed}
+            tests = node.tests if self._database or not node.needs_files else ()
+            failed = [test.name for test in tests if not node.passes(test)]
+            found[node_id] = {"contract": node.contract.to_json(), "tests": len(tests), "failed": failed}
         return Frame({"nodes": found})
 
-    def do_inputs(self, port_types: dict[str, str]) -> Frame:
-        """The `sha256` of the entry values, and each entry's notes and shape."""
+    def do_inputs(self, port_types: dict[str, str], known: Json) -> Frame:
+        """The `sha256` of the entry values, and each entry's notes and shape.
+
+        `known` has the JSON that stands for each dataset and file.
+        """
         hasher, entries = hashlib.sha256(b"{"), {}
-        for index, (name, port_type) in enumerate(sorted(port_types.items())):
-            value = self._values[ENTRY + name]
-            entries[name] = {"notes": self._notes[ENTRY + name], "shape": _shape(value, port_type)}
+        for index, name in enumerate(sorted({*port_types, *known})):
+            value, port_type = (
+                (known[name], "json") if name in known else (self._values[ENTRY + name], port_types[name])
+            )
+            entries[name] = {"notes": self._notes.get(ENTRY + name, []), "shape": _shape(value, port_type)}
             hasher.update(f"{',' if index else ''}{json_text(name)}:".encode())
             for piece in _canonical_pieces(value, port_type):
                 hasher.update(piece)
         hasher.update(b"}")
         return Frame({"sha256": hasher.hexdigest(), "entries": {name: entries[name] for name in port_types}})
 
-    def do_step(
-        self,
-        step_id: str,
-        node: Json,
-        params: Json,
-        inputs: dict[str, str],
-        port_types: dict[str, str],
-        run: bool,
-        prove: bool,
-        describe: bool,
-    ) -> Frame:
+    def do_step(self, step: Json, run: bool, prove: bool, proof_rows: int | None, describe: bool) -> Frame:
         """Run a step, compare it with the emitted module's version, and describe its outputs for the cache.
 
-        Without `run`, its outputs are held already.
+        Without `run`, its outputs are held already. Past `proof_rows`, datasets are proved on their heads.
         """
-        arguments = {port: self._values.get(name) for port, name in inputs.items()}
+        step_id, port_types = step["step_id"], step["port_types"]
         reply: Json = {}
+        given = {port: self._values.get(name) for port, name in step["inputs"].items()}
         theirs: Callable[[], Outputs | None] = partial(self._emitted_step, step_id, dict(self._values))
-        with ThreadPoolExecutor(1) as pool, collecting_selections() as selections:
+        with (
+            ThreadPoolExecutor(1) as pool,
+            collecting_selections() as selections,
+            collecting_notes() as notes,
+        ):
             # Most of a step runs on one core, so the emitted module's version can take another.
-            if prove and "source" not in node and any(map(_is_worth_a_thread, arguments.values())):
+            is_alone = "source" not in step["node"] and not step["conversions"]
+            if prove and is_alone and any(map(_is_worth_a_thread, given.values())):
                 theirs = pool.submit(theirs).result
+            started = time.perf_counter()
+            inputs = converted(given, step["conversions"])
             if run:
-                reply = self._run(step_id, node, params, arguments, port_types)
+                self._values |= {f"{step_id}.{port}": value for port, value in _call(step, inputs).items()}
+                reply = {"seconds": time.perf_counter() - started, "notes": notes}
         ours = {port: self._values[f"{step_id}.{port}"] for port in port_types}
         if prove:
-            proof = theirs()
-            reply["differing"] = [
-                port
-                for port, t in port_types.items()
-                if not (proof and codec.identical(ours[port], proof[port], t))
-            ]
-        if not describe:
+            datasets = [v for v in (*inputs.values(), *ours.values()) if isinstance(v, Dataset)]
+            read = datasets if any(isinstance(v, InputFile) for v in given.values()) else inputs.values()
+            if proof_rows and any(isinstance(v, Dataset) and v.rows > proof_rows for v in read):
+                reply |= {"proved": "head", "differing": self._differing_on_heads(step, inputs, proof_rows)}
+            else:
+                reply |= {"proved": True, "differing": _differing(ours, theirs(), port_types)}
+        if not run:
             return Frame(reply)
-        storing = codec.Storing({id(column): value for value, column in self._stored_columns()}, selections)
-        reply["ports"] = {
-            port: storing.describe(ours[port], port_type) for port, port_type in port_types.items()
+        reply |= self._report(step_id, ours, port_types)
+        plain = {
+            port: port_type for port, port_type in port_types.items() if describe and port_type != "dataset"
         }
+        storing = codec.Storing({id(column): value for value, column in self._stored_columns()}, selections)
+        reply["ports"] = {port: storing.describe(ours[port], port_type) for port, port_type in plain.items()}
         return Frame({**reply, "digests": list(storing.new)}, list(storing.new.values()))
 
     def do_render(self, port_types: dict[str, str]) -> Frame:
@@ -156,34 +186,46 @@ class Executor:
                 columns[name] = list(self._values[name].columns)
         return Frame({"columns": columns})
 
-    def _run(self, step_id: str, node: Json, params: Json, inputs: Json, port_types: dict[str, str]) -> Json:
-        started = time.perf_counter()
-        with collecting_notes() as notes:
-            if "source" in node:
-                call = adopted_node(node["source"], node["function"], node["inputs"], port_types)
-                outputs = call(inputs, params)
-            else:
-                outputs = builtin_nodes()[node["id"]].function(**inputs, **params)
-        for port, port_type in port_types.items():
-            _require_type(outputs[port], port_type)
-            self._values[f"{step_id}.{port}"] = outputs[port]
+    def _report(self, step_id: str, outputs: Outputs, port_types: dict[str, str]) -> Json:
+        """A dataset is handed over, and is held again only in the form in which the worker has stored it."""
+        datasets = {port: describe_dataset(outputs[port]) for port, t in port_types.items() if t == "dataset"}
         metrics = {port: outputs[port] for port, port_type in port_types.items() if port_type == "metrics"}
+        for port, described in datasets.items():
+            del self._values[f"{step_id}.{port}"]
+            if described["rows"] == len(described["head"]) == 1:
+                metrics[port] = {
+                    name: n for name, n in described["head"][0].items() if type(n) in (int, float)
+                }
         return {
-            "seconds": time.perf_counter() - started,
-            "notes": notes,
             "shapes": {port: _shape(outputs[port], port_type) for port, port_type in port_types.items()},
             "metrics": {
-                port: value for port, value in metrics.items() if len(json_text(value)) <= MAX_METRICS_BYTES
+                port: value
+                for port, value in metrics.items()
+                if len(json_text(value)) <= MAX_METRICS_BYTES and (value or port not in datasets)
             },
+            "datasets": datasets,
         }
+
+    def _differing_on_heads(self, step: Json, inputs: Json, rows: int) -> list[str]:
+        """A head may fail where the whole does not, as under `min_rows`. Then both versions must fail."""
+        heads = {port: self._head(value, rows) for port, value in inputs.items()}
+        theirs = self._emitted_step(
+            step["step_id"], {step["inputs"][port]: value for port, value in heads.items()}
+        )
+        try:
+            return _differing(_call(step, heads), theirs, step["port_types"])
+        except StepFailure:
+            return [] if theirs is None else list(step["port_types"])
 
     def _emitted_step(self, step_id: str, values: Json) -> Outputs | None:
         entries = {
             name.removeprefix(ENTRY): value for name, value in values.items() if name.startswith(ENTRY)
         }
+        if "DATABASE" in self._emitted:
+            self._emitted["DATABASE"].set(self._database)
         try:
             outputs: Outputs = self._emitted["STEPS"][step_id](entries, values)
-        except self._emitted["StepFailure"]:
+        except (self._emitted["StepFailure"], StepFailure):
             return None
         return outputs
 
@@ -194,6 +236,29 @@ class Executor:
                 yield from zip(
                     stored["values"], codec.columns_of(self._values[name], stored["type"]), strict=False
                 )
+
+
+def _call(step: Json, inputs: Json) -> Outputs:
+    node, port_types = step["node"], step["port_types"]
+    if "source" in node:
+        outputs = adopted_node(node["source"], node["function"], node["inputs"], port_types)(
+            inputs, step["params"]
+        )
+    else:
+        outputs = node_function(node["id"], node["function"])(**inputs, **step["params"])
+    for port, port_type in port_types.items():
+        _require_type(outputs[port], port_type)
+    return {port: outputs[port] for port in port_types}
+
+
+def _differing(ours: Outputs, theirs: Outputs | None, port_types: dict[str, str]) -> list[str]:
+    def agree(port: str, port_type: str) -> bool:
+        assert theirs is not None
+        if port_type == "dataset":
+            return same_dataset(ours[port], theirs[port])
+        return codec.identical(ours[port], theirs[port], port_type)
+
+    return [port for port, port_type in port_types.items() if theirs is None or not agree(port, port_type)]
 
 
 def decode_entry(data: bytes, port_type: str, encoding: str, limits: Json) -> Any:
@@ -212,9 +277,9 @@ def _library(source: bytes) -> dict[str, Any]:
 
 
 def _require_type(value: Any, port_type: str) -> None:
-    if port_type not in ("records", "series"):
+    if port_type not in CLASSES:
         from_json(value, port_type)
-    elif not isinstance(value, Records if port_type == "records" else pl.Series):
+    elif not isinstance(value, CLASSES[port_type]):
         raise TypeError(f"the node gave a {type(value).__name__} for a {port_type} port")
 
 
@@ -244,6 +309,8 @@ def _shape(value: Any, port_type: str) -> Json:
             name: COLUMN_KINDS.get(type(column.dtype), "mixed") for name, column in value.columns.items()
         }
         return {"rows": value.height, "columns": kinds}
+    if port_type == "dataset":
+        return {"rows": value.rows, "columns": dict(value.columns)}
     return {"rows": len(value)} if port_type == "series" else {}
 
 

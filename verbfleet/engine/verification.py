@@ -11,6 +11,7 @@ from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.driver import Run
+from verbfleet.engine.run.workspace_files import database_options
 from verbfleet.engine.versions import environment
 from verbfleet.errors import Crashed, Refusal
 from verbfleet.sandbox.selftest import sandbox_target
@@ -87,8 +88,9 @@ def _check_nodes(context: RunContext) -> tuple[str, JsonObject, JsonObject]:
     """The sandbox's level, the report's `nodes`, and the verdict on the self-tests."""
     level, found, trouble = "none", {}, None
     try:
-        with context.sandbox.child(context.pulse) as child:
-            level, found = child.level, child.ask(Frame({"op": "self_test"})).header["nodes"]
+        with context.sandbox.child(context.pulse, files_of=context.scope) as child:
+            request = {"op": "self_test", "database": database_options(context.settings, child)}
+            level, found = child.level, child.ask(Frame(request)).header["nodes"]
     except (Crashed, Refusal) as error:
         trouble = error.message
     pinned = pins()["nodes"]

@@ -24,6 +24,7 @@ KILL: Instruction = (RETURN, 0, 0, 0x80000000)
 CLONE3 = 435
 WRITING = 0o1 | 0o2 | 0o100 | 0o1000  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC
 CLONE_THREAD, CLONE_NAMESPACES = 0x00010000, 0x7E020000
+FILE_LOCKS = (5, 6)  # F_GETLK and F_SETLK, neither of which waits. DuckDB locks what it writes.
 MAP_SHARED = 0x01
 
 
@@ -48,7 +49,7 @@ def program(machine: str, pid: int, *, writing: bool = False) -> list[Instructio
         "tgkill": _only(0, pid),
         "prlimit64": _only(0, 0),
         # Duplicating a descriptor, and its flags. F_SETOWN, like FIOSETOWN, would signal another process.
-        "fcntl": _only(1, 0, 1, 2, 3, 4, 1030),
+        "fcntl": _only(1, 0, 1, 2, 3, 4, 1030, *(FILE_LOCKS if writing else ())),
         "ioctl": _only(1, 0x5401, 0x5421, 0x5451),  # TCGETS, FIONBIO, FIOCLEX
         # A thread's name. The parent-death signal stays as it is.
         "prctl": _only(0, 15, 16),

@@ -41,6 +41,10 @@ class Workspace:
                 start_new_session=True,
             )
 
+    def seen_as(self, path: Path) -> Path:
+        """A path as the sandbox names it."""
+        return path.relative_to(self.path)
+
     def written_bytes(self) -> int:
         total = 0
         with suppress(FileNotFoundError), os.scandir(self.scratch) as files:

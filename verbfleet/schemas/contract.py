@@ -9,9 +9,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-PortType = Literal["records", "table", "series", "text", "json", "metrics", "artifact"]
-ParamType = Literal["int", "float", "str", "bool", "str_list"]
-ParamFormat = Literal["column", "new_column", "regex", "numbers", "time_zone"]
+PortType = Literal["records", "table", "series", "text", "json", "metrics", "artifact", "dataset", "file"]
+ParamType = Literal["int", "float", "str", "bool", "str_list", "str_map", "value"]
+ParamFormat = Literal["column", "new_column", "regex", "numbers", "time_zone", "sql"]
+
+TABULAR = ("dataset", "records", "table")
+"""What a `dataset` port can be wired from."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,11 @@ class Contract:
         return self.node_id.partition(".")[0]
 
     @property
+    def takes_sql(self) -> bool:
+        """Its input ports, and further parameters, are those that each step's query names."""
+        return self.origin == "builtin" and any(param.format == "sql" for param in self.params)
+
+    @property
     def signature(self) -> str:
         """One line that is enough to use the node in a recipe."""
         inputs = ", ".join(f"{p.name}:{p.port_type}{'' if p.required else '?'}" for p in self.inputs)
@@ -98,6 +106,14 @@ class Contract:
             "params": tuple(Param(**param) for param in params),
         }
         return cls(**{**document, **parts})
+
+
+def can_feed(output: PortType, port: PortType) -> bool:
+    return (
+        output == port
+        or (port == "dataset" and output in TABULAR)
+        or (output, port) == ("dataset", "records")
+    )
 
 
 def code_digest(source: str) -> str:

@@ -1,5 +1,6 @@
-"""Reads a recipe, a request or an answer from a JSON or YAML file."""
+"""Reads a recipe, a request or an answer from a JSON or YAML file. A `.sql` file is a recipe too."""
 
+import json
 import re
 from functools import cache
 from itertools import chain
@@ -23,12 +24,32 @@ def read_document(path: Path, max_bytes: int) -> Any:
 
 def parse_document(data: bytes, name: str, max_bytes: int) -> Any:
     """YAML if the name says so, or if it says nothing and the text does not open like JSON."""
+    if name.lower().endswith(".sql"):
+        return _query_recipe(data, name, min(max_bytes, MAX_YAML_BYTES))
     opens_like_json = data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"[")
     suffix = Path(name).suffix.lower()
     is_yaml = suffix in (".yaml", ".yml") or not (suffix == ".json" or opens_like_json)
     if len(data) > (limit := min(max_bytes, MAX_YAML_BYTES) if is_yaml else max_bytes):
         raise TooLarge(f"{name} is larger than {limit:,} bytes")
     return _parse_yaml(data, name) if is_yaml else parse_json(data, name)
+
+
+def _query_recipe(data: bytes, name: str, limit: int) -> dict[str, Any]:
+    """A recipe of one step, called `query`."""
+    if len(data) > limit:
+        raise TooLarge(f"{name} is larger than {limit:,} bytes")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{name} is not UTF-8 text (see byte {error.start:,}); save it as UTF-8") from None
+    title = Path(name).stem[:120]
+    step = {"step_id": "query", "sql": text.replace("\r\n", "\n")}
+    return {
+        "recipe_id": title,
+        "title": title,
+        "goal": f"Run the query in {Path(name).name}.",
+        "steps": [step],
+    }
 
 
 class _Loader(yaml.SafeLoader):

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from verbfleet.schemas.base import Pin, Sha256
+from verbfleet.schemas.base import Document, Pin, Sha256
 from verbfleet.schemas.canonical import canonical, joined_parts
 from verbfleet.schemas.contract import PortType
 from verbfleet.schemas.job import Report
@@ -23,6 +23,25 @@ class Part(Report):
     rows: int
 
 
+class Column(Document):
+    name: str
+    type: str
+    """As DuckDB spells it, such as `DECIMAL(18,2)`."""
+
+
+class ParquetPart(Document):
+    pin: Pin
+    size: int
+
+
+class Manifest(Document):
+    """A dataset, as it stands among a run's outputs."""
+
+    columns: list[Column]
+    rows: int
+    parts: list[ParquetPart]
+
+
 class StoredPort(Report):
     port_type: PortType
     size: int
@@ -32,7 +51,9 @@ class StoredPort(Report):
     """For `records`, in their order; canonical JSON sorts them."""
     parts: list[Part] = Field(default_factory=list)
     value: Any = None
-    """The value itself, when there are no parts."""
+    """The value itself, when there are no parts. For a dataset, its manifest."""
+    head: list[dict[str, Any]] | None = None
+    """A dataset's first rows."""
 
     def read_parts(self, read_blob: ReadBlob) -> Iterator[bytes]:
         if not self.parts:

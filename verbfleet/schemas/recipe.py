@@ -10,6 +10,7 @@ from verbfleet.schemas.canonical import JsonObject
 
 MAX_STEPS = 64
 MAX_EDGES = 256
+SQL_NODE = "sql.query"
 STEP_ID = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
 
 # Node, port and edge names are only bounded here: the compiler looks them up, and can suggest the right one.
@@ -37,10 +38,14 @@ class Recipe(Document):
     steps: Annotated[list[Step], Field(max_length=MAX_STEPS)]
     edges: Annotated[list[Edge], Field(max_length=MAX_EDGES)] = Field(default_factory=list)
     external_inputs: Annotated[list[Reference], Field(max_length=32)] = Field(default_factory=list)
+    outputs: Annotated[list[Reference], Field(min_length=1, max_length=MAX_EDGES)] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    """The `step.port` outputs to keep, consumed or not. Unset, those that no step consumes."""
 
     @classmethod
     def read(cls, document: Any) -> "Recipe":
-        """Parse a recipe as people write it: `in` beside a step becomes edges, and `$schema` is dropped."""
+        """Parse a recipe as people write it: `in` becomes edges and `sql` a parameter; `$schema` goes."""
         if isinstance(document, dict):
             document = _expand_wiring({key: value for key, value in document.items() if key != "$schema"})
         return cls.parse(document, "the recipe", code="recipe_invalid")
@@ -55,8 +60,23 @@ def _expand_wiring(document: JsonObject) -> JsonObject:
         if isinstance(step, dict) and "in" in step:
             edges += _edges_into(step.get("step_id"), step["in"])
             step = {key: value for key, value in step.items() if key != "in"}
-        plain.append(step)
+        plain.append(_with_query(step) if isinstance(step, dict) and "sql" in step else step)
     return {**document, "steps": plain, "edges": edges}
+
+
+def _with_query(step: JsonObject) -> JsonObject:
+    params = step.get("params", {})
+    rest = {key: value for key, value in step.items() if key != "sql"}
+    if isinstance(params, dict) and "sql" in params:
+        raise Refusal(
+            f"step {step.get('step_id')!r} has `sql` twice: beside it and among its params",
+            code="recipe_invalid",
+        )
+    return {
+        "node_id": SQL_NODE,
+        **rest,
+        "params": {"sql": step["sql"], **params} if isinstance(params, dict) else params,
+    }
 
 
 def _edges_into(step_id: Any, wiring: Any) -> list[JsonObject]:

@@ -1,6 +1,6 @@
 """Requests to the verbs that verify, compile, run and compare."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ class CompileRequest(Request):
     recipe: RecipeField
     emit_python: bool = True
     """Store the standalone module as a blob."""
+    emit_readers: bool = True
+    """Have the module read files of every format. Without them it takes only JSON, and is far shorter."""
     inputs: InputsField = None
     """When given, the recipe is also tried on the head of each input, to catch a wrong column."""
 
@@ -30,8 +32,9 @@ class RunRequest(Request):
     """Values or uploaded files by entry port, or the pin of such a map. Unset, the recipe's samples."""
     use_cache: bool = True
     """Reuse steps from the shared cache, and add to it."""
-    verify_equivalence: bool = True
-    """Prove each step against the emitted module."""
+    verify_equivalence: bool | Literal["full"] = True
+    """Prove each step against the emitted module. Datasets past 10,000 rows are proved on their heads,
+    unless this is `full`."""
 
 
 class CompareRequest(Request):
@@ -39,3 +42,6 @@ class CompareRequest(Request):
     variant: RecipeField
     inputs: InputsField = None
     """The inputs of both runs. Unset, the baseline's samples."""
+    keys: list[str] | dict[str, list[str]] = Field(default_factory=list)
+    """Columns that identify a row, so that changed rows of a dataset can be told from added and removed
+    ones: for every dataset that has them, or by `step.port`."""

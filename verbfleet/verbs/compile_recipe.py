@@ -1,7 +1,7 @@
 """compile-recipe: check a recipe, and say what it would run."""
 
 from verbfleet.engine.compiler.emit import emit_module
-from verbfleet.engine.compiler.entries import bind_entries
+from verbfleet.engine.compiler.entries import bind_entries, input_names
 from verbfleet.engine.compiler.mermaid import mermaid
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.errors import Refusal
@@ -31,8 +31,9 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
         return conclude(VERB, report, {"no-model": report["model_calls"] == 0}, error=refusal)
 
     expected = given.expected_plan(plan)
-    entries, terminals = [port.label for port in plan.entries], [port.label for port in plan.terminals]
-    module = emit_module(plan).encode() if request.emit_python else None
+    entries = [f"{name} ({port.port_type})" for name, port in input_names(plan).items()]
+    terminals = [port.label for port in plan.terminals]
+    module = emit_module(plan, readers=request.emit_readers).encode() if request.emit_python else None
     report |= {
         "valid": True,
         "model_calls": context.model.requests,

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from verbfleet.engine.compiler.entries import bind_entries
+from verbfleet.engine.compiler.plan import Plan
 from verbfleet.engine.run.driver import Run
+from verbfleet.engine.run.workspace_files import pins_of
 from verbfleet.engine.versions import engine, environment
 from verbfleet.errors import Refusal
-from verbfleet.schemas.canonical import JsonObject, digest
+from verbfleet.schemas.canonical import JsonObject, compact, digest
 from verbfleet.schemas.job import Receipt
 from verbfleet.schemas.products import RunReceipt
 from verbfleet.schemas.requests import RunRequest
@@ -15,6 +17,8 @@ from verbfleet.verbs.common.signing import Signer
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.verb import Done, Verb
+
+MAX_HEADS_BYTES = 128 << 10
 
 
 def run_recipe(request: RunRequest, context: Context) -> Done:
@@ -27,6 +31,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
     inputs, warnings = read_inputs(request.inputs, given, storage)
     entries = bind_entries(plan, inputs.inputs)
     signer = Signer(context)
+    details = {"recipe_ref": recipe_ref, **({"tables": _tables(plan)} if plan.queries else {})}
 
     cache = context.resources.cache if request.use_cache and not inputs.contains_personal_data else None
     run = Run(context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence)
@@ -37,7 +42,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         so_far: JsonObject = {
             "steps": run.steps,
             "warnings": [*warnings, *run.warnings],
-            "details": {"recipe_ref": recipe_ref},
+            "details": details,
         }
         return conclude(VERB, None, checks, error=refusal, **so_far)
 
@@ -68,7 +73,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         product,
         {
             "no-model": context.model.requests == 0,
-            "equivalent": run.proved if request.verify_equivalence else None,
+            "equivalent": run.proved if request.verify_equivalence and not run.proof_rows else None,
             "expected-output": None if expected is None else receipt.output_sha256 == expected,
         },
         receipt=receipt,
@@ -76,13 +81,19 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         outputs_omitted=omitted,
         steps=run.steps,
         warnings=[*warnings, *run.warnings],
-        details={"recipe_ref": recipe_ref, "metrics": run.metrics, **pins},
+        details={**details, "metrics": run.metrics, **pins, **_heads(outputs)},
         sandbox=receipt.sandbox,
     )
     return replace(done, envelope=envelope)
 
 
 def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:
+    ports = {
+        f"{s}.{port}": stored for s, by_port in outputs["ports"].items() for port, stored in by_port.items()
+    }
+    parts = pins_of(stored["value"] for stored in ports.values() if stored["port_type"] == "dataset")
+    # Present only where they apply, so that a receipt without datasets has the keys that it always had.
+    more: JsonObject = {"proof_rows": run.proof_rows, "output_parts": sorted({*parts})}
     return Receipt(
         recipe_sha256=run.plan.recipe_sha256,
         plan_sha256=run.plan.sha256,
@@ -94,7 +105,23 @@ def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:
         memo_hits=run.reused,
         proof=run.proof,
         sandbox=run.sandbox_level or context.resources.sandbox_level,
+        **{key: value for key, value in more.items() if value},
     )
+
+
+def _tables(plan: Plan) -> JsonObject:
+    """What each step's query names, from which a reader that has no parser can draw the recipe's graph."""
+    return {s: plan.queries[step.params["sql"]] for s, step in plan.steps.items() if step.contract.takes_sql}
+
+
+def _heads(outputs: JsonObject) -> JsonObject:
+    """The first rows of the datasets, for a caller that has only the job. They stop at a bound in bytes."""
+    heads: JsonObject = {}
+    for step_id, ports in outputs["ports"].items():
+        for port, stored in ports.items():
+            if "head" in stored and len(compact(heads)) < MAX_HEADS_BYTES:
+                heads[f"{step_id}.{port}"] = stored["head"]
+    return {"heads": heads} if heads else {}
 
 
 def _split_outputs(outputs: JsonObject) -> tuple[JsonObject, list[str]]:

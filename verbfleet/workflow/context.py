@@ -8,6 +8,7 @@ from typing import Any
 
 from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.engine.run.context import RunContext
+from verbfleet.engine.run.queries import QueryParser
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Progress
 from verbfleet.store.database.updates import Claim
@@ -56,7 +57,8 @@ class Context:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.resources.catalog(self.scope, self.claim.catalog_seq, self.claim.kept_catalog_seq)
+        catalog = self.resources.catalog(self.scope, self.claim.catalog_seq, self.claim.kept_catalog_seq)
+        return catalog.with_parser(QueryParser(self.run_context, self.resources.cache))
 
     @cached_property
     def model(self) -> Model:

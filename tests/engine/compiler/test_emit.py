@@ -10,7 +10,7 @@ import pytest
 from tests.support.recipes import AB, DIGEST, TRIAGE, bundled, recipe, samples, step
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.engine.compiler.catalog import builtin_catalog, pins
-from verbfleet.engine.compiler.emit import ADOPTED_NODE, READ_ANY_FILE, RUNNERS, emit_module
+from verbfleet.engine.compiler.emit import ADOPTED_NODE, DATASET_PORTS, READ_ANY_FILE, SCRIPT, emit_module
 from verbfleet.engine.compiler.flatten import flatten
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.compiler.sources import Symbol
@@ -64,8 +64,8 @@ def test_a_recipes_text_stays_data():
 
 
 def test_a_module_of_every_node_uses_no_name_that_it_lacks():
-    nodes = {Symbol(pins()["node_modules"][i], c.function_name) for i, c in builtin_catalog().items()}
-    source = flatten(frozenset({*nodes, ADOPTED_NODE, READ_ANY_FILE, *RUNNERS})).source
+    nodes = {Symbol(found["module"], key.split()[1]) for key, found in pins()["functions"].items()}
+    source = flatten(frozenset({*nodes, ADOPTED_NODE, READ_ANY_FILE, SCRIPT, DATASET_PORTS})).source
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F401,F821,F811", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

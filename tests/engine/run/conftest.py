@@ -30,7 +30,7 @@ class InspectableCache(PrivateCache):
 
 
 class Lab:
-    level = "process"
+    level, workspace = "process", None
 
     def __init__(self, home):
         self.settings = Settings(home=home)
@@ -49,7 +49,7 @@ class Lab:
         return run
 
     @contextmanager
-    def child(self, pulse, foreign_code=False):
+    def child(self, pulse, foreign_code=False, files_of=None):
         self._executor = Executor(lambda frame: self._on_part(frame))
         yield self
 

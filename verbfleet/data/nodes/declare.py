@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-from verbfleet.data.ports import Outputs, from_json, to_json
+from verbfleet.data.datasets.script import DatasetPorts
+from verbfleet.data.ports import Outputs
 from verbfleet.data.steps import StepFailure
 from verbfleet.schemas.canonical import canonical
 from verbfleet.schemas.contract import Contract, Param, Port, code_digest
@@ -51,10 +52,17 @@ class Node:
 
     def call_with_json(self, inputs: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
         """Run the node on JSON values, with defaults for the parameters not given."""
-        values = {p.name: from_json(inputs[p.name], p.port_type) for p in self.inputs if p.name in inputs}
+        ports = DatasetPorts()
+        values = {
+            p.name: ports.from_value(inputs[p.name], p.port_type) for p in self.inputs if p.name in inputs
+        }
         resolved = {p.name: p.cast(params.get(p.name, p.default)) for p in self.params}
         outputs = self.function(**values, **resolved)
-        return {port.name: to_json(outputs[port.name], port.port_type) for port in self.outputs}
+        return {port.name: ports.to_value(outputs[port.name], port.port_type) for port in self.outputs}
+
+    @property
+    def needs_files(self) -> bool:
+        return any(port.port_type == "dataset" for port in self.outputs)
 
     def passes(self, test: SelfTest) -> bool:
         try:
@@ -64,6 +72,7 @@ class Node:
 
 
 _declared: dict[str, Node] = {}
+DATASET_FORMS: dict[str, Callable[..., Outputs]] = {}
 
 
 def node(
@@ -85,6 +94,25 @@ def node(
         return function
 
     return declare
+
+
+def dataset_form(node_id: str) -> Callable[[F], F]:
+    """Declare what a node does when its rows come from a dataset. Its `records` ports are then datasets."""
+
+    def declare(function: F) -> F:
+        DATASET_FORMS[node_id] = function
+        return function
+
+    return declare
+
+
+def params_of(function: Callable[..., Outputs]) -> Sequence[Param]:
+    return next(node.params for node in _declared.values() if node.function is function)
+
+
+def node_function(node_id: str, name: str) -> Callable[..., Outputs]:
+    function = builtin_nodes()[node_id].function
+    return function if function.__name__ == name else DATASET_FORMS[node_id]
 
 
 @cache

@@ -52,6 +52,12 @@ VERDICT_PARAMS = [
 ]
 
 
+class RuleBroken(GateFailure):
+    def __init__(self, message: str, fault: str, offends: pl.Series) -> None:
+        super().__init__(message)
+        self.fault, self.offends = fault, offends
+
+
 def rule_self_test(name: str, good: Any, bad: Any, **params: Any) -> SelfTest:
     """Two rows whose column `x` holds these cells, of which the second is dropped."""
     report = {"total_count": 2, "violation_count": 1, "violation_rate": 0.5, "passed": 0}
@@ -65,35 +71,45 @@ def rule_outputs(
     """`fault` says what is wrong with an offending row. A null in `offends` is no offence."""
     offends = fill_nulls(offends, False)
     offending = with_column(keep_rows(rows, offends), "row_number", offends.arg_true().cast(pl.Int64) + 1)
-    count = offending.height
-    passed = not count or count / rows.height <= max_rate
-    if count and (not passed or on_violation == "drop"):
-        allowed = f" (max_rate is {max_rate:g})" if max_rate else ""
-        verdict = f"{fault} in {count:,} of {counted(rows.height, 'row')}{allowed}: "
-        verdict += some_offenders(rows, fields, offends)
-        if on_violation == "fail":
-            raise GateFailure(f"{verdict}. Set on_violation to warn or drop to get them all as `offending`")
-        note(f"{verdict}. They were {'dropped' if on_violation == 'drop' else 'kept'}.")
-    report = {
-        "total_count": rows.height,
-        "violation_count": count,
-        "violation_rate": share_of(count, rows.height),
-        "passed": int(passed),
-    }
+    examples = [
+        (position + 1, [as_text(column_of(rows, field).slice(position, 1)).item() for field in fields])
+        for position in offends.arg_true().head(MOST_OFFENDERS_SHOWN)
+    ]
+    try:
+        report = verdict(fault, offending.height, rows.height, examples, max_rate, on_violation)
+    except GateFailure as failure:
+        raise RuleBroken(str(failure), fault, offends) from None
     kept = keep_rows(rows, ~offends) if on_violation == "drop" else rows
     return {"rows": kept, "offending": offending, "rule_report": report}
 
 
-def some_offenders(rows: Records, fields: list[str], offends: pl.Series) -> str:
-    def describe(position: int) -> str:
-        cells = (as_text(column_of(rows, field).slice(position, 1)).item() for field in fields)
-        return f"row {position + 1} ({', '.join('null' if cell is None else quoted(cell) for cell in cells)})"
-
-    positions = offends.arg_true()
-    more = len(positions) - MOST_OFFENDERS_SHOWN
-    return ", ".join(map(describe, positions.head(MOST_OFFENDERS_SHOWN))) + (
-        f" and {more:,} more" if more > 0 else ""
-    )
+def verdict(
+    fault: str,
+    count: int,
+    total: int,
+    examples: list[tuple[int, list[str | None]]],
+    max_rate: float,
+    on_violation: str,
+) -> dict[str, Any]:
+    """The rule's report, unless it fails the run. `examples` are the numbers and cells of offending rows."""
+    passed = not count or count / total <= max_rate
+    if count and (not passed or on_violation == "drop"):
+        allowed = f" (max_rate is {max_rate:g})" if max_rate else ""
+        shown = (
+            f"row {n} ({', '.join('null' if c is None else quoted(c) for c in cells)})"
+            for n, cells in examples
+        )
+        more = f" and {count - len(examples):,} more" if count > len(examples) else ""
+        message = f"{fault} in {count:,} of {counted(total, 'row')}{allowed}: {', '.join(shown)}{more}"
+        if on_violation == "fail":
+            raise GateFailure(f"{message}. Set on_violation to warn or drop to get them all as `offending`")
+        note(f"{message}. They were {'dropped' if on_violation == 'drop' else 'kept'}.")
+    return {
+        "total_count": total,
+        "violation_count": count,
+        "violation_rate": share_of(count, total),
+        "passed": int(passed),
+    }
 
 
 @node(

@@ -33,6 +33,15 @@ def run_key(scope: str, plan: Plan, inputs: str) -> str:
     return _key("run", scope, plan.sha256, inputs, *(port.name for port in plan.terminals))
 
 
+def dataset_key(scope: str, entry: Entry) -> str:
+    """Of the dataset that a file was read as."""
+    return _key("dataset", scope, entry.identity, pins()["logic"]["datasets"])
+
+
+def query_key(scope: str, text: str) -> str:
+    return _key("query", scope, pins()["logic"]["datasets"], text)
+
+
 def rendered_key(scope: str, described: JsonObject) -> str:
     return _key("rendered", scope, _identity(described))
 
@@ -49,11 +58,11 @@ def _computations(plan: Plan) -> dict[str, str]:
         contract = step.contract
         lineage = (plan.steps[other].contract for other in {step_id, *ancestors(plan.parents, step_id)})
         adopted = sorted({(c.function_name, c.code_sha256) for c in lineage if c.origin == "adopted"})
-        logic = (
-            pins()["logic"]["nodes"][contract.node_id]
-            if contract.origin == "builtin"
-            else contract.code_sha256
-        )
+        logic = contract.code_sha256
+        if contract.origin == "builtin":
+            logic = pins()["functions"][f"{contract.node_id} {contract.function_name}"]["logic"]
+        if step.gives_datasets or step.conversions:
+            logic += pins()["logic"]["datasets"]
         ports = [[port.name, port.port_type] for port in (*contract.inputs, *contract.outputs)]
         found[step_id] = digest([contract.node_id, logic, adopted, ports, step.params])
     return found
@@ -61,7 +70,8 @@ def _computations(plan: Plan) -> dict[str, str]:
 
 def _identity(source: Entry | JsonObject) -> str:
     if isinstance(source, Entry):
-        return f"{source.identity}:{pins()['logic']['readers']}"
+        reader = "datasets" if source.port.port_type in ("dataset", "file") else "readers"
+        return f"{source.identity}:{pins()['logic'][reader]}"
     return sha256(compact(source))
 
 

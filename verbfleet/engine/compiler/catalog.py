@@ -1,7 +1,7 @@
 """The nodes that a recipe may use. Contracts come from the pins file, so reading them loads no node code."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from verbfleet.schemas.contract import Contract
 
 PACKAGE = Path(__file__).resolve().parents[2]
 PINS_FILE = PACKAGE / "pins.json"
+
+ParseQueries = Callable[[Sequence[str]], Mapping[str, dict[str, Any]]]
 
 
 @cache
@@ -22,7 +24,11 @@ def pins() -> dict[str, Any]:
 class Catalog(Mapping[str, Contract]):
     """Contracts by node id. Hashable, so that compiled plans can be remembered per catalog."""
 
-    def __init__(self, contracts: Iterable[Contract], version: str = "") -> None:
+    def __init__(
+        self, contracts: Iterable[Contract], version: str = "", parse_queries: ParseQueries | None = None
+    ) -> None:
+        self.parse_queries = parse_queries
+        """Says which tables and parameters queries name, and so which ports their steps have."""
         self._contracts = {contract.node_id: contract for contract in contracts}
         self._version = version or digest([contract.to_json() for contract in self._contracts.values()])
 
@@ -32,6 +38,9 @@ class Catalog(Mapping[str, Contract]):
         if not added:
             return self
         return Catalog([*self.values(), *added], digest([self._version, *(c.to_json() for c in added)]))
+
+    def with_parser(self, parse_queries: ParseQueries) -> "Catalog":
+        return Catalog(self._contracts.values(), self._version, parse_queries)
 
     def __getitem__(self, node_id: str) -> Contract:
         return self._contracts[node_id]

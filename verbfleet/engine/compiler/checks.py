@@ -4,35 +4,27 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from verbfleet.engine.compiler.diagnostics import Diagnostic, closest
-from verbfleet.engine.compiler.graph import ancestors, cycles
+from verbfleet.engine.compiler.graph import ancestors, cycles, step_parents
+from verbfleet.engine.compiler.linking import LinkedRecipe
 from verbfleet.engine.compiler.params import param_faults
-from verbfleet.schemas.contract import Contract, Port, code_digest
-from verbfleet.schemas.recipe import Edge, Recipe, Step
+from verbfleet.schemas.contract import Contract, Port, PortType, can_feed, code_digest
+from verbfleet.schemas.recipe import Edge, Step
 
 ALLOWED_LICENSES = ("Apache-2.0", "BSD-3-Clause", "CC0-1.0", "MIT")
 
 
-def step_parents(recipe: Recipe) -> dict[str, list[str]]:
-    parents: dict[str, list[str]] = {step.step_id: [] for step in recipe.steps}
-    for edge in recipe.edges:
-        if edge.src_step in parents and edge.dst_step in parents:
-            parents[edge.dst_step].append(edge.src_step)
-    return parents
-
-
 class Checker:
-    def __init__(self, recipe: Recipe, catalog: Mapping[str, Contract]) -> None:
-        self.recipe = recipe
+    def __init__(self, linked: LinkedRecipe, catalog: Mapping[str, Contract]) -> None:
+        self.linked = linked
+        self.recipe = recipe = linked.recipe
         self.catalog = catalog
         self.declared = Counter(step.step_id for step in recipe.steps)
         self.parents = step_parents(recipe)
         self.contracts = {
-            step.step_id: catalog[step.node_id]
-            for step in recipe.steps
-            if step.node_id in catalog and self.declared[step.step_id] == 1
+            step_id: contract for step_id, contract in linked.contracts.items() if self.declared[step_id] == 1
         }
         self.wired = Counter((edge.dst_step, edge.dst_port) for edge in recipe.edges)
-        self.miswired: set[str | None] = set()
+        self.miswired: set[str | None] = {*linked.unread}
         """Steps that a faulty edge or external input was probably meant to feed."""
 
     def faults(self) -> Iterator[Diagnostic]:
@@ -42,6 +34,7 @@ class Checker:
         for step_id, count in self.declared.items():
             if count > 1:
                 yield Diagnostic("duplicate_step_id", f"{count} steps have the id {step_id!r}", step_id)
+        yield from self.linked.faults
         for step in self.recipe.steps:
             yield from self._node_faults(step)
         for edge in self.recipe.edges:
@@ -50,6 +43,8 @@ class Checker:
             yield from self._shape_faults()
         for name in self.recipe.external_inputs:
             yield from self._external_faults(name)
+        for name in self.recipe.outputs or ():
+            yield from self._output_faults(name)
         for step_id in self.contracts:
             if self.parents[step_id] and step_id not in self.miswired:
                 yield from self._missing_inputs(step_id)
@@ -64,8 +59,8 @@ class Checker:
         elif objection := _objection(contract):
             message = f"step {step.step_id!r}: node {step.node_id} may not run, because {objection}"
             yield Diagnostic("node_governance_failed", message, step.step_id)
-        else:
-            yield from param_faults(step, contract)
+        elif step.step_id not in self.linked.unread:
+            yield from param_faults(step, self.contracts.get(step.step_id, contract))
 
     def _edge_faults(self, edge: Edge) -> Iterator[Diagnostic]:
         label = f"edge {edge.src_step}.{edge.src_port} -> {edge.dst_step}.{edge.dst_port}"
@@ -79,7 +74,9 @@ class Checker:
                 yield Diagnostic(
                     "unknown_step", f"{label}: there is no step {step_id!r}", at, suggestion=meant
                 )
-            elif contract := self.contracts.get(step_id):
+            elif (contract := self.contracts.get(step_id)) and not (
+                side == "input" and step_id in self.linked.unread
+            ):
                 ports = {
                     port.name: port for port in (contract.inputs if side == "input" else contract.outputs)
                 }
@@ -92,7 +89,7 @@ class Checker:
                 yield Diagnostic(
                     "port_not_found", message, step_id, name, None, closest(name, ports), list(ports)
                 )
-        if len(ends) == 2 and ends[0].port_type != ends[1].port_type:
+        if len(ends) == 2 and not can_feed(ends[0].port_type, ends[1].port_type):
             fitting = self._outputs_of_type([edge.src_step], ends[1].port_type)
             yield Diagnostic(
                 "port_type_mismatch",
@@ -132,6 +129,20 @@ class Checker:
             message = f"step {step_id!r}: input {port!r} is both wired and listed under external_inputs"
             yield Diagnostic("conflicting_external_input", message, step_id, port)
 
+    def _output_faults(self, name: str) -> Iterator[Diagnostic]:
+        known = [f"{step}.{p.name}" for step, contract in self.contracts.items() for p in contract.outputs]
+        step_id = name.partition(".")[0]
+        if name not in known and (step_id in self.contracts or step_id not in self.declared):
+            meant = next((port for port in known if port.startswith(f"{name}.")), None) or closest(
+                name, known
+            )
+            yield Diagnostic(
+                "port_not_found",
+                f"outputs: {name!r} is not the step.port of any output",
+                suggestion=meant,
+                options=known,
+            )
+
     def _missing_inputs(self, step_id: str) -> Iterator[Diagnostic]:
         for port in self.contracts[step_id].inputs:
             external = f"{step_id}.{port.name}" in self.recipe.external_inputs
@@ -144,9 +155,12 @@ class Checker:
                 message = f"step {step_id!r}: input {port.name!r} ({port.port_type}) is not wired; {hint}"
                 yield Diagnostic("missing_required_input", message, step_id, port.name, options=fitting)
 
-    def _outputs_of_type(self, step_ids: list[str], port_type: str) -> list[str]:
+    def _outputs_of_type(self, step_ids: list[str], port_type: PortType) -> list[str]:
         return [
-            f"{s}.{p.name}" for s in step_ids for p in self.contracts[s].outputs if p.port_type == port_type
+            f"{s}.{p.name}"
+            for s in step_ids
+            for p in self.contracts[s].outputs
+            if can_feed(p.port_type, port_type)
         ]
 
 

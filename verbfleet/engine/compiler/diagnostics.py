@@ -13,6 +13,7 @@ REPAIRS = {
     "duplicate_step_id": "Rename one of the steps that share the id.",
     "node_not_found": "Name a node from the catalog.",
     "node_governance_failed": "Use another node; this one may not run.",
+    "query_invalid": "Correct the query at the line and column given.",
     "parameter_constraint_failed": "Correct the parameter's name or value.",
     "unknown_step": "Point the edge at a step that the recipe declares.",
     "port_not_found": "Name a port that the node has.",
@@ -37,6 +38,9 @@ class Diagnostic:
     """The name that was probably meant."""
     options: Sequence[str] = ()
     """Everything that would fit; for a cycle, its path."""
+    line: int | None = None
+    column: int | None = None
+    """The place in a step's query."""
 
     def to_json(self) -> JsonObject:
         found = {**asdict(self), "options": list(self.options), "repair": REPAIRS[self.code]}

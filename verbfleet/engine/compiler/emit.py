@@ -1,5 +1,6 @@
 """A plan as one Python module that needs nothing of verbfleet's."""
 
+import keyword
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -23,32 +24,40 @@ As a module it offers `run(inputs)`, on plain JSON values.
 '''
 
 FOOTER = """\
-def run(inputs):
-    return {}(STEPS, ENTRIES, TERMINALS, inputs)
-
+SCRIPT = {script}(STEPS, ENTRIES, TERMINALS, {ports}({reader}))
+run = SCRIPT.run
 
 if __name__ == "__main__":
-    {}(STEPS, ENTRIES, TERMINALS, {})
+    SCRIPT.main()
 """
 
-WIRING_NAMES = ("run", "STEPS", "ENTRIES", "TERMINALS", "ADOPTED", "entries", "outputs")
+WIRING_NAMES = ("run", "SCRIPT", "STEPS", "ENTRIES", "TERMINALS", "ADOPTED", "entries", "outputs")
 ADOPTED_NODE = Symbol("verbfleet.data.adopted", "adopted_node")
 STEP_FAILURE = Symbol("verbfleet.data.steps", "StepFailure")
-RUNNERS = [Symbol("verbfleet.data.script", name) for name in ("run_with_json", "run_as_script")]
+SCRIPT, PORTS = (Symbol("verbfleet.data.script", name) for name in ("Script", "Ports"))
+DATASET_PORTS = Symbol("verbfleet.data.datasets.script", "DatasetPorts")
+DATABASE = Symbol("verbfleet.data.datasets.database", "DATABASE")
 READ_ANY_FILE = Symbol("verbfleet.data.formats.files", "decode_file")
+CONVERSIONS = {
+    kind: Symbol("verbfleet.data.datasets.conversions", f"as_{kind}") for kind in ("dataset", "records")
+}
 
 
 @lru_cache(maxsize=64)
 def emit_steps(plan: Plan) -> tuple[str, str]:
     """The part that the proof runs, as definitions and wiring: many plans share the first."""
-    library = _library(plan, STEP_FAILURE)
-    return library.source, f"{_wiring(plan, library.names)}\nStepFailure = {library.names[STEP_FAILURE]}\n"
+    shared = [STEP_FAILURE, *([DATABASE] if plan.uses_files else [])]
+    library = _library(plan, *shared)
+    exports = "".join(f"{symbol.name} = {library.names[symbol]}\n" for symbol in shared)
+    return library.source, f"{_wiring(plan, library.names)}\n{exports}"
 
 
-def emit_module(plan: Plan) -> str:
+def emit_module(plan: Plan, *, readers: bool = True) -> str:
     """Whatever the recipe's author wrote enters the module through `repr` alone, so it stays data."""
-    script = [*RUNNERS, READ_ANY_FILE]
-    library = _library(plan, *script)
+    script = {"script": SCRIPT, "ports": DATASET_PORTS if plan.uses_files else PORTS}
+    if readers and {entry.port_type for entry in plan.entries} - {"dataset", "file"}:
+        script["reader"] = READ_ANY_FILE
+    library = _library(plan, *script.values())
     requirements = (pins()["requirements"][name] for name in sorted({*library.libraries, "tzdata"}))
     parts = [
         HEADER.format(dependencies=", ".join(f'"{line}"' for line in requirements)) + library.source,
@@ -56,27 +65,29 @@ def emit_module(plan: Plan) -> str:
         _table("ENTRIES", [f"{e.name!r}: ({e.port_type!r}, {e.required})" for e in plan.entries]),
         _table("TERMINALS", [f"{port.name!r}: {port.port_type!r}" for port in plan.terminals]),
         _wiring(plan, library.names) + "\n",
-        FOOTER.format(*(library.names[symbol] for symbol in script)),
+        FOOTER.format(**{"reader": ""} | {key: library.names[symbol] for key, symbol in script.items()}),
     ]
     return "\n".join(parts)
 
 
 def _library(plan: Plan, *more: Symbol) -> FlatModule:
-    return flatten(
-        frozenset({*(_function(step.contract) for step in plan.steps.values()), *more}), WIRING_NAMES
-    )
+    nodes = (_function(step.contract) for step in plan.steps.values())
+    conversions = (CONVERSIONS[kind] for step in plan.steps.values() for kind in step.conversions.values())
+    return flatten(frozenset({*nodes, *conversions, *more}), WIRING_NAMES)
 
 
 def _function(contract: Contract) -> Symbol:
     if contract.origin == "adopted":
         return ADOPTED_NODE
-    return Symbol(pins()["node_modules"][contract.node_id], contract.function_name)
+    return Symbol(
+        pins()["functions"][f"{contract.node_id} {contract.function_name}"]["module"], contract.function_name
+    )
 
 
 def _wiring(plan: Plan, names: Mapping[Symbol, str]) -> str:
     contracts = {step.contract.node_id: step.contract for step in plan.steps.values()}
     adopted = [_adopted(c, names[ADOPTED_NODE]) for c in contracts.values() if c.origin == "adopted"]
-    steps = _table("STEPS", [_step(step, names[_function(step.contract)]) for step in plan.steps.values()])
+    steps = _table("STEPS", [_step(step, names) for step in plan.steps.values()])
     return f"{_table('ADOPTED', adopted)}\n{steps}" if adopted else steps
 
 
@@ -84,8 +95,10 @@ def _table(name: str, items: list[str]) -> str:
     return "".join([f"{name} = {{\n", *(f"    {item},\n" for item in items), "}\n"])
 
 
-def _step(step: PlanStep, function: str) -> str:
+def _step(step: PlanStep, names: Mapping[Symbol, str]) -> str:
+    function = names[_function(step.contract)]
     inputs = {port: f"outputs[{src.name!r}]" for port, src in step.wired.items()}
+    inputs |= {port: f"{names[CONVERSIONS[kind]]}({inputs[port]})" for port, kind in step.conversions.items()}
     inputs |= {entry.port: f"entries.get({entry.name!r})" for entry in step.entries}
     if step.contract.origin == "adopted":
         function = f"ADOPTED[{step.contract.node_id!r}]"
@@ -94,10 +107,22 @@ def _step(step: PlanStep, function: str) -> str:
             repr(step.params),
         ]
     else:
-        arguments = [f"{port}={value}" for port, value in inputs.items()]
-        arguments += [f"{name}={value!r}" for name, value in step.params.items()]
+        named = {**inputs, **{name: _spelled(value) for name, value in step.arguments.items()}}
+        is_plain = {
+            name: name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in named
+        }
+        arguments = [f"{n}={value}" if is_plain[n] else f"**{{{n!r}: {value}}}" for n, value in named.items()]
     lines = "".join(f"        {argument},\n" for argument in arguments)
     return f"{step.step_id!r}: lambda entries, outputs: {function}(\n{lines}    )"
+
+
+def _spelled(value: object) -> str:
+    """A query keeps its lines."""
+    if isinstance(value, str) and "\n" in value.strip():
+        return "".join(
+            ["(\n", *(f"            {line!r}\n" for line in value.splitlines(keepends=True)), "        )"]
+        )
+    return repr(value)
 
 
 def _adopted(contract: Contract, wrapper: str) -> str:

@@ -1,7 +1,7 @@
 """Matches what a caller gave to the entry ports of a plan."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from verbfleet.engine.compiler.diagnostics import closest
@@ -11,6 +11,7 @@ from verbfleet.schemas.canonical import JsonObject, canonical, compact, pin_of
 from verbfleet.schemas.inputs import BlobRef, FileFormat
 
 INVALID = "execution_input_invalid"
+ORDERED = ("records", "dataset", "file")
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,30 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
         ports = ports_named(plan, key)
         names = [port.name for port in ports]
         meant.update(names)
-        if len(ports) > 1:
+        if len(ports) > 1 and not _share_a_table(ports):
             faults.append(_fault(f"input {key!r} is ambiguous; name it {' or '.join(names)}", options=names))
         elif not ports and key not in spare:
             faults.append(_unknown(plan, key))
-            meant.add(faults[-1].get("suggestion", ""))
-        elif ports and names[0] in bound:
-            faults.append(_fault(f"input {names[0]} is given twice", ports[0]))
+            meant.update(port.name for port in ports_named(plan, faults[-1].get("suggestion", "")))
+        elif twice := next((port for port in ports if port.name in bound), None):
+            faults.append(_fault(f"input {twice.name} is given twice", twice))
         elif ports:
-            bound[names[0]] = _entry(ports[0], value)
+            entry = _entry(ports[0], value)
+            bound |= {port.name: replace(entry, port=port) for port in ports}
     for port in plan.entries:
         if port.required and port.name not in meant:
             message = (
                 f"step {port.step_id!r} needs the input {port.name} ({port.port_type}), and none was given"
             )
+            if port.port_type == "dataset":
+                meant |= {other.name for other in ports_named(plan, port.port)}
+                hint = (
+                    f". Did you mean the step {close!r}?"
+                    if (close := closest(port.port, plan.steps.keys() - {port.step_id}))
+                    else ""
+                )
+                message = f"step {port.step_id!r} reads the table {port.port!r}, which is"
+                message += f" neither a step nor a given input{hint}"
             faults.append(_fault(message, port))
     if faults:
         raise Refusal(faults[0]["message"], code=INVALID, diagnostics=faults)
@@ -60,7 +71,24 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
 
 
 def ports_named(plan: Plan, key: str) -> list[PortRef]:
-    return [port for port in plan.entries if key in (port.name, port.port)]
+    """By `step.port` or port. A table's name ignores letter case, and a `file` also goes by its step."""
+    found = [port for port in plan.entries if key in (port.name, port.port)]
+    found = found or [
+        p for p in plan.entries if p.port_type == "dataset" and key.lower() in (p.name.lower(), p.port)
+    ]
+    return found or [port for port in plan.entries if port.port_type == "file" and key == port.step_id]
+
+
+def input_names(plan: Plan) -> dict[str, PortRef]:
+    """Each input under the name that a caller would use: a table once, however many steps read it."""
+    return {
+        p.port if p.port_type == "dataset" else p.step_id if p.port_type == "file" else p.name: p
+        for p in plan.entries
+    }
+
+
+def _share_a_table(ports: list[PortRef]) -> bool:
+    return all(port.port_type == "dataset" for port in ports)
 
 
 def unfit_entry(port: PortRef, cause: str) -> Refusal:
@@ -76,13 +104,13 @@ def _entry(port: PortRef, value: Any) -> Entry:
     if isinstance(value, str):
         encoding, data = "string", value.encode()
     else:
-        # The order of keys means something only in records, where it is the order of the columns.
-        encoding, data = "value", compact(value) if port.port_type == "records" else canonical(value)
+        # The order of keys means something only in rows, where it is the order of the columns.
+        encoding, data = "value", compact(value) if port.port_type in ORDERED else canonical(value)
     return Entry(port, encoding, pin_of(data), data)
 
 
 def _unknown(plan: Plan, key: str) -> JsonObject:
-    names = [port.name for port in plan.entries]
+    names = list(input_names(plan))
     short = closest(key, [port.port for port in plan.entries])
     suggestion = closest(key, names) or (short and ports_named(plan, short)[0].name)
     message = f"the recipe has no input {key[:130]!r}; it takes {', '.join(names) or 'none'}"

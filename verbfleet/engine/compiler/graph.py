@@ -2,7 +2,17 @@
 
 from collections.abc import Collection, Mapping
 
+from verbfleet.schemas.recipe import Recipe
+
 Parents = Mapping[str, Collection[str]]
+
+
+def step_parents(recipe: Recipe) -> dict[str, list[str]]:
+    parents: dict[str, list[str]] = {step.step_id: [] for step in recipe.steps}
+    for edge in recipe.edges:
+        if edge.src_step in parents and edge.dst_step in parents:
+            parents[edge.dst_step].append(edge.src_step)
+    return parents
 
 
 def kahn_order(parents: Parents) -> list[str]:

@@ -10,7 +10,16 @@ def mermaid(plan: Plan) -> str:
     for step_id, step in plan.steps.items():
         here = ids[step_id]
         lines.append(f'{here}["{step_id}<br/>{step.contract.node_id}"]')
-        lines += [f'{here}_{entry.port}[/"{entry.port}"/] --> {here}' for entry in step.entries]
+        lines += [
+            f'{here}_{entry.port}[/"{entry.port}"/] --> {here}'
+            for entry in step.entries
+            if entry.port_type != "dataset"
+        ]
+        lines += [
+            f't_{entry.port}[("{entry.port}")] --> {here}'
+            for entry in step.entries
+            if entry.port_type == "dataset"
+        ]
         for port, source in step.wired.items():
             label = port if port == source.port else f"{source.port} → {port}"
             lines.append(f'{ids[source.step_id]} -->|"{label}"| {here}')

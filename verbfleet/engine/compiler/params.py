@@ -24,6 +24,11 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "str": ("text", lambda value: type(value) is str),
     "bool": ("true or false", lambda value: type(value) is bool),
     "str_list": ("a list of text", lambda value: type(value) is list and all(type(v) is str for v in value)),
+    "str_map": (
+        "an object of text",
+        lambda value: type(value) is dict and all(type(v) is str for v in value.values()),
+    ),
+    "value": ("text, a number, true, false, null or a list of these", lambda value: not _has_object(value)),
 }
 
 
@@ -86,6 +91,10 @@ def value_problem(param: Param, value: Any) -> str | None:
         if param.format in _FORMATS and value != param.default and (problem := _FORMATS[param.format](item)):
             return problem
     return None
+
+
+def _has_object(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_object, value)))
 
 
 def _shown(value: Any) -> str:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from verbfleet.engine.compiler.checks import Checker, step_parents
+from verbfleet.engine.compiler.catalog import Catalog
+from verbfleet.engine.compiler.checks import Checker
 from verbfleet.engine.compiler.diagnostics import refusal
-from verbfleet.engine.compiler.graph import kahn_order
+from verbfleet.engine.compiler.graph import kahn_order, step_parents
+from verbfleet.engine.compiler.linking import MAX_QUERY_LENGTH, LinkedRecipe, Queries, queries_in
 from verbfleet.engine.compiler.params import resolve_params
 from verbfleet.schemas.canonical import JsonObject, digest
 from verbfleet.schemas.contract import Contract, PortType
@@ -48,12 +50,33 @@ class PlanStep:
     def outputs(self) -> list[PortRef]:
         return [PortRef(self.step_id, port.name, port.port_type) for port in self.contract.outputs]
 
+    @cached_property
+    def conversions(self) -> dict[str, PortType]:
+        """The wired ports whose type is not that of the output that feeds them."""
+        wired = (port for port in self.contract.inputs if port.name in self.wired)
+        return {
+            port.name: port.port_type for port in wired if port.port_type != self.wired[port.name].port_type
+        }
+
+    @cached_property
+    def arguments(self) -> JsonObject:
+        """The parameters as the node's function takes them: a query's own have `$` in front."""
+        return {
+            f"${p.name}" if p.param_type == "value" else p.name: self.params[p.name]
+            for p in self.contract.params
+        }
+
+    @cached_property
+    def gives_datasets(self) -> bool:
+        return any(port.port_type == "dataset" for port in self.outputs)
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     recipe: Recipe
     steps: dict[str, PlanStep]
     """By id, in running order."""
+    queries: Queries
 
     @cached_property
     def recipe_sha256(self) -> str:
@@ -67,7 +90,7 @@ class Plan:
 
     @cached_property
     def parents(self) -> dict[str, list[str]]:
-        return step_parents(self.recipe)
+        return {step_id: [src.step_id for src in step.wired.values()] for step_id, step in self.steps.items()}
 
     @cached_property
     def entries(self) -> list[PortRef]:
@@ -75,8 +98,16 @@ class Plan:
 
     @cached_property
     def terminals(self) -> list[PortRef]:
+        """The outputs that are kept: those that the recipe lists, or else those that no step consumes."""
+        ports = [port for step in self.steps.values() for port in step.outputs]
+        if self.recipe.outputs is not None:
+            return [port for port in ports if port.name in self.recipe.outputs]
         consumed = {source for step in self.steps.values() for source in step.wired.values()}
-        return [port for step in self.steps.values() for port in step.outputs if port not in consumed]
+        return [port for port in ports if port not in consumed]
+
+    @cached_property
+    def uses_files(self) -> bool:
+        return any(step.gives_datasets for step in self.steps.values())
 
     @cached_property
     def node_digests(self) -> dict[str, str]:
@@ -93,14 +124,21 @@ class Plan:
 
 def compile_recipe(recipe: Recipe, catalog: Mapping[str, Contract]) -> Plan:
     """Raises a Refusal that lists every independent fault."""
-    if faults := list(Checker(recipe, catalog).faults()):
+    texts = [
+        text for text in dict.fromkeys(queries_in(recipe, catalog).values()) if len(text) <= MAX_QUERY_LENGTH
+    ]
+    queries: Queries = {}
+    if texts:
+        assert isinstance(catalog, Catalog) and catalog.parse_queries, "this catalog cannot parse queries"
+        queries = catalog.parse_queries(texts)
+    linked = LinkedRecipe(recipe, catalog, queries)
+    if faults := list(Checker(linked, catalog).faults()):
         raise refusal(faults)
     declared = {step.step_id: step for step in recipe.steps}
     steps: dict[str, PlanStep] = {}
-    for step_id in kahn_order(step_parents(recipe)):
-        step = declared[step_id]
-        steps[step_id] = _plan_step(step, catalog[step.node_id], recipe, steps)
-    return Plan(recipe, steps)
+    for step_id in kahn_order(step_parents(linked.recipe)):
+        steps[step_id] = _plan_step(declared[step_id], linked.contracts[step_id], linked.recipe, steps)
+    return Plan(recipe, steps, queries)
 
 
 def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[str, PlanStep]) -> PlanStep:
@@ -108,7 +146,7 @@ def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[st
     wired, entries = {}, []
     for port in contract.inputs:
         if edge := edges.get(port.name):
-            wired[port.name] = PortRef(edge.src_step, edge.src_port, port.port_type)
+            wired[port.name] = next(out for out in above[edge.src_step].outputs if out.port == edge.src_port)
         elif not edges or f"{step.step_id}.{port.name}" in recipe.external_inputs:
             entries.append(PortRef(step.step_id, port.name, port.port_type, port.required))
     params = resolve_params(step, contract)
@@ -125,13 +163,14 @@ def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[st
 
 
 def _warnings(plan: Plan) -> Iterator[JobWarning]:
-    producers = {edge.src_step for edge in plan.recipe.edges}
+    producers = {parent for parents in plan.parents.values() for parent in parents}
+    producers |= {name.partition(".")[0] for name in plan.recipe.outputs or ()}
     for step_id, step in plan.steps.items():
         if step_id in producers:
             continue
-        if not step.wired and len(plan.steps) > 1:
+        if not step.wired and len(plan.steps) > 1 and not step.contract.takes_sql:
             message = f"step {step_id!r} is connected to no other step"
             yield JobWarning(code="isolated_step", step_id=step_id, message=message)
-        elif step.wired and step.contract.category in TRANSFORMS:
+        elif step.wired and step.contract.category in TRANSFORMS and step_id != list(plan.steps)[-1]:
             message = f"step {step_id!r} transforms data that no later step uses"
             yield JobWarning(code="dangling_transform", step_id=step_id, message=message)

@@ -1,20 +1,24 @@
 """Runs a plan: takes each step from the cache, or computes it, proves it and caches it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from verbfleet.engine.cache.base import Cache
 from verbfleet.engine.cache.keys import inputs_key, run_key, step_key
 from verbfleet.engine.cache.steps import StepCache
-from verbfleet.engine.compiler.entries import Entry, unfit_entry
+from verbfleet.engine.compiler.entries import Entry
 from verbfleet.engine.compiler.graph import ancestors
 from verbfleet.engine.compiler.plan import Plan, PlanStep, PortRef
 from verbfleet.engine.run.background import Background
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ExecutorClient, UnsoundValue, step_refusal
-from verbfleet.engine.run.state import RunState
+from verbfleet.engine.run.inputs import Inputs
+from verbfleet.engine.run.schema_check import SchemaCheck, running_order
+from verbfleet.engine.run.state import Proving, RunState
 from verbfleet.engine.run.terminals import Terminals
+from verbfleet.engine.run.workspace_files import pins_of
 from verbfleet.errors import Refusal
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Progress
@@ -32,7 +36,7 @@ class Run(RunState):
         entries: Mapping[str, Entry],
         *,
         cache: Cache | None,
-        prove: bool,
+        prove: Proving,
         head: int | None = None,
     ) -> None:
         """With `head`, only about that many rows of each file are read; such a run takes no cache."""
@@ -44,11 +48,12 @@ class Run(RunState):
         self._earlier_keys: Mapping[str, str] = {}
         self._writes = Background()
         self._executor = ExecutorClient(
-            plan,
-            partial(context.sandbox.child, self._pulse, foreign_code=plan.has_adopted_code),
-            partial(context.blobs.get, context.scope),
-            {"max_bytes": context.settings.max_input_bytes, "head": head},
+            replace(context, pulse=self._pulse), plan, head=head, keep_copies=bool(cache)
         )
+        self._inputs = Inputs(
+            context, entries, self._executor, self._cache, may_write=not plan.has_adopted_code
+        )
+        self._schema_check = SchemaCheck(self, self._executor)
 
     def execute(self, *, render: bool = True) -> JsonObject:
         """Returns the terminal outputs as a `StoredOutputs` document, or nothing without `render`."""
@@ -82,13 +87,11 @@ class Run(RunState):
         return self._cache.read(keys) if self._cache and keys else [None] * len(keys)
 
     def _admit_inputs(self, remembered: JsonObject | None) -> None:
-        scope = self._context.scope
-        for entry in self.entries.values():
-            if entry.data is None and not self._context.blobs.touch(scope, entry.pin):
-                raise unfit_entry(entry.port, f"scope {scope!r} holds no blob {entry.pin}; upload it first")
+        self._inputs.require_uploaded()
         if not remembered:
             self._report(0, "reading the inputs")
-        self.inputs = remembered or self._executor.read_inputs(self.entries)
+        self.inputs = remembered or self._inputs.read()
+        self._inputs.manifests = self.inputs["manifests"]
         if self._cache and not remembered and not self.plan.has_adopted_code:
             self._cache.write({self._inputs_key: self.inputs})
 
@@ -96,29 +99,43 @@ class Run(RunState):
         # A key is known only once the steps above have ended. An earlier run's keys spare a trip for each.
         likely = list(self._earlier_keys.values())
         fetched = dict(zip(likely, self._read(likely), strict=True))
-        for done, step in enumerate(self.plan.steps.values()):
+        for done, step in enumerate(running_order(self.plan)):
             entry = self._cache and fetched.get(self._key(step))
             if entry and self._suffices(entry):
                 self.found[step.step_id] = entry
                 continue
             self._report(done, step.step_id)
+            if step.gives_datasets:
+                self._schema_check.before(step)
             self._obtain(step)
-            later = [other for other in self.plan.steps.values() if other.step_id not in self.found]
-            self._executor.keep_only(
-                [*self.plan.terminals, *(source for other in later for source in other.wired.values())],
-                [port for other in later for port in other.entries],
-            )
+            self._free()
+
+    def _free(self) -> None:
+        """Have the sandbox drop what no step is waiting for."""
+        later = [step for step in self.plan.steps.values() if step.step_id not in self.found]
+        outputs = [*self.plan.terminals, *(source for step in later for source in step.wired.values())]
+        entries = [port for step in later for port in step.entries if port.name in self.entries]
+        manifests = [self._inputs.manifests.get(port.name) for port in entries]
+        manifests += [
+            (self._described(port) or {}).get("manifest") for port in outputs if port.step_id in self.found
+        ]
+        pins = {*pins_of(filter(None, manifests)), *(self.entries[port.name].pin for port in entries)}
+        self._executor.keep_only(outputs, entries, pins)
 
     def _key(self, step: PlanStep) -> str:
         inputs: dict[str, Entry | JsonObject] = {
-            port.port: self.entries[port.name] for port in step.entries if port.name in self.entries
+            port.port: self._inputs.manifests.get(port.name) or self.entries[port.name]
+            for port in step.entries
+            if port.name in self.entries
         }
         inputs |= {port: self.found[src.step_id]["ports"][src.port] for port, src in step.wired.items()}
         self.keys[step.step_id] = step_key(self._context.scope, self.plan, step.step_id, inputs)
         return self.keys[step.step_id]
 
     def _suffices(self, entry: JsonObject) -> bool:
-        return bool(entry["proved"]) or not self.proving
+        return (
+            not self.proving or entry["proved"] is True or (bool(entry["proved"]) and self.proving != "full")
+        )
 
     def _obtain(self, step: PlanStep) -> None:
         """Only one lock is awaited at a time, and none is held meanwhile, so jobs cannot deadlock."""
@@ -142,7 +159,7 @@ class Run(RunState):
         def ask() -> tuple[JsonObject, dict[str, bytes]]:
             for port in step.entries:
                 if port.name in self.entries:
-                    self._executor.hold_entry(self.entries[port.name])
+                    self._inputs.hold(port.name)
             return self._executor.step(step, run=run, prove=self.proving, describe=run and bool(self._cache))
 
         report, values = self._holding([*step.wired.values(), *([] if run else step.outputs)], ask)
@@ -151,16 +168,20 @@ class Run(RunState):
             cause = (
                 f"the emitted module gave another {' and '.join(differing)}, so the result is not repeatable"
             )
-            raise step_refusal(step, "equivalence_failed", cause)
+            raise step_refusal(step, Refusal(cause, code="equivalence_failed"))
         if run:
             self.seconds[step.step_id] = float(report.pop("seconds"))
             self.found[step.step_id] = {**report, "by": self._context.worker}
         entry = self.found[step.step_id]
-        entry["proved"] = self.proving
+        entry["proved"] = report.get("proved", False)
         if self.proving:
             self.proved_now.add(step.step_id)
         if self._cache and self._may_cache(step):
-            self._executor.held |= {port.name: entry["ports"][port.port] for port in step.outputs}
+            for port in step.outputs:
+                if "manifest" in (stored := entry["ports"][port.port]):
+                    self._executor.files.store(stored["manifest"])
+                else:
+                    self._executor.held[port.name] = stored
             # The key is made anew: a parent that had to be computed again may have given another output.
             write = partial(self._cache.write, {self._key(step): entry}, values)
             self._writes.do(write, sum(map(len, values.values())))
@@ -181,6 +202,8 @@ class Run(RunState):
         if port.name in self._executor.held:
             return True
         stored = None if unsound else self._described(port)
+        if stored and "manifest" in stored:
+            return self._executor.hold_dataset(port.name, stored["manifest"])
         return bool(self._cache and stored and self._executor.hold_cached(port, stored, self._cache.values))
 
     def _evict_from(self, step: PlanStep) -> None:
@@ -195,6 +218,9 @@ class Run(RunState):
         return not self.plan.has_adopted_code or any(other.contract.origin == "adopted" for other in lineage)
 
     def _outputs(self, earlier: JsonObject | None) -> JsonObject:
+        for port in self.plan.terminals:
+            if port.port_type == "dataset":
+                self._store_dataset(port)
         described = {port: self._described(port) for port in self.plan.terminals}
         terminals = Terminals(self._context.scope, self._context.blobs, self._cache, described)
         if earlier and earlier["keys"] == self.keys and terminals.are_those_of(earlier):
@@ -206,6 +232,15 @@ class Run(RunState):
         if all(self._described(port) == stored for port, stored in described.items()):
             terminals.remember(self._run_key, self.keys, outputs, each=not self.plan.has_adopted_code)
         return outputs
+
+    def _store_dataset(self, port: PortRef) -> None:
+        """A cached dataset's parts may be gone, since `gc` keeps only those of a job's outputs."""
+
+        def manifest() -> JsonObject:
+            return dict(self.found[port.step_id]["ports"][port.port]["manifest"])
+
+        if not all(self._context.blobs.touch(self._context.scope, pin) for pin in pins_of([manifest()])):
+            self._holding([port], lambda: self._executor.files.store(manifest()))
 
     def _described(self, port: PortRef) -> JsonObject | None:
         stored: JsonObject | None = self.found[port.step_id].get("ports", {}).get(port.port)

@@ -6,7 +6,7 @@ from functools import partial
 
 from verbfleet.engine.compiler.plan import PortRef
 from verbfleet.engine.run.background import Background
-from verbfleet.schemas.canonical import JsonObject, joined_parts, parse_json
+from verbfleet.schemas.canonical import JsonObject, canonical, joined_parts, parse_json
 from verbfleet.schemas.outputs import ReadBlob, opening
 
 INLINE_BYTES = 256 << 10
@@ -19,6 +19,7 @@ class OutputCollector:
         self.ports = {port.name: port for port in sorted(terminals)}
         """In the order of the canonical document, which is the order they must arrive in."""
         self.columns: dict[str, list[str]] = {}
+        self._datasets: dict[str, JsonObject] = {}
         self._put_blob = put_blob
         self._writes = writes
         self._hasher = hashlib.sha256()
@@ -35,6 +36,12 @@ class OutputCollector:
         self._waiting[name].append((rows, data))
         if self._sizes[name] > INLINE_BYTES:
             self._spill(name)
+
+    def add_dataset(self, name: str, manifest: JsonObject, head: list[JsonObject]) -> None:
+        """Its manifest always stays in the document, where `gc` finds the parts that it names."""
+        self._digest(name, canonical(manifest))
+        names = [column["name"] for column in manifest["columns"]]
+        self._datasets[name] = {"rows": manifest["rows"], "columns": names, "value": manifest, "head": head}
 
     def add_stored(self, name: str, stored: JsonObject, read_blob: ReadBlob) -> None:
         """Take over a port that an earlier run stored in parts. It need only be digested."""
@@ -60,7 +67,9 @@ class OutputCollector:
                 stored["rows"] = self._rows[name]
             if name in self.columns:
                 stored["columns"] = self.columns[name]
-            if self._parts[name]:
+            if name in self._datasets:
+                stored |= self._datasets[name]
+            elif self._parts[name]:
                 stored["parts"] = self._parts[name]
             else:
                 text = b"".join(joined_parts(data for _, data in self._waiting[name]))

@@ -1,15 +1,20 @@
 """What a run has done so far, and how a job and a receipt report it."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from verbfleet.engine.compiler.entries import Entry
 from verbfleet.engine.compiler.plan import Plan, PlanStep
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import JobWarning, Proof, StepReport
 
+Proving = bool | Literal["full"]
+PROOF_ROWS = 10_000
+"""A step on longer datasets is proved on so many of their first rows, unless the proof is to be `full`."""
+
 
 class RunState:
-    def __init__(self, plan: Plan, entries: Mapping[str, Entry], proving: bool) -> None:
+    def __init__(self, plan: Plan, entries: Mapping[str, Entry], proving: Proving) -> None:
         self.plan = plan
         self.entries = entries
         self.proving = proving
@@ -31,25 +36,34 @@ class RunState:
 
     @property
     def reused(self) -> list[str]:
-        return [step_id for step_id in self.found if step_id not in self.seconds]
+        return [
+            step_id for step_id in self.plan.steps if step_id in self.found and step_id not in self.seconds
+        ]
 
     @property
     def metrics(self) -> dict[str, JsonObject]:
-        """Every `metrics` output by `step.port`, also those that later steps consume."""
+        """Every `metrics` output by `step.port`, consumed or not, and the numbers of each one-row dataset."""
         return {
             f"{step_id}.{port}": value
-            for step_id, entry in self.found.items()
-            for port, value in entry["metrics"].items()
+            for step_id in self.plan.steps
+            for port, value in self.found[step_id]["metrics"].items()
         }
 
     @property
     def proved(self) -> bool:
         """Whether a proof was asked for and every step has one, from this run or an earlier one."""
-        return self.proving and all(self.found[step_id]["proved"] for step_id in self.plan.steps)
+        return bool(self.proving) and all(
+            self.found[step_id]["proved"] is True for step_id in self.plan.steps
+        )
+
+    @property
+    def proof_rows(self) -> int | None:
+        """Set if some step was proved only on the heads of its inputs."""
+        return PROOF_ROWS if self.proving and not self.proved else None
 
     @property
     def proof(self) -> Proof:
-        if not self.proving:
+        if not self.proved:
             return "skipped"
         if not self.proved_now:
             return "remembered"

@@ -38,14 +38,18 @@ class Terminals:
     def _collect(self, render: Render, writes: Background) -> JsonObject:
         collector = OutputCollector(list(self.described), partial(self.blobs.put, self.scope), writes)
         rendered = self._rendered_before()
-        inline = {
-            port: found["inline"] for port, found in self.described.items() if found and "inline" in found
+        known = {
+            port: found
+            for port, found in self.described.items()
+            if found and not found["values"] and "rows" not in found
         }
-        for is_known, group in groupby(collector.ports.values(), lambda p: p in inline or p in rendered):
+        for is_known, group in groupby(collector.ports.values(), lambda p: p in known or p in rendered):
             ports = list(group)
             for port in ports:
-                if port in inline:
-                    collector.add(port.name, 0, canonical(inline[port]))
+                if port.port_type == "dataset":
+                    collector.add_dataset(port.name, known[port]["manifest"], known[port]["head"])
+                elif port in known:
+                    collector.add(port.name, 0, canonical(known[port]["inline"]))
                 elif port in rendered:
                     collector.add_stored(port.name, rendered[port], partial(self.blobs.get, self.scope))
             if not is_known:

@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from verbfleet.engine.compiler.checks import step_parents
-from verbfleet.engine.compiler.graph import ancestors
+from verbfleet.engine.compiler.graph import ancestors, step_parents
 from verbfleet.errors import NotFound, Refusal
 from verbfleet.schemas.base import Document, clip
 from verbfleet.schemas.canonical import JsonObject

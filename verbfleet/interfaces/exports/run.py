@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from verbfleet.engine.compiler.checks import step_parents
-from verbfleet.engine.compiler.graph import kahn_order
+from verbfleet.engine.compiler.graph import kahn_order, step_parents
 from verbfleet.errors import Conflict
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.transport import Transport

@@ -9,7 +9,7 @@ from typing import Any
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.engine.compiler.catalog import Catalog, pins
 from verbfleet.engine.compiler.diagnostics import closest
-from verbfleet.engine.compiler.entries import Entry
+from verbfleet.engine.compiler.entries import ORDERED, Entry
 from verbfleet.engine.compiler.plan import Plan, compile_recipe
 from verbfleet.errors import Refusal
 from verbfleet.schemas.base import clip
@@ -118,6 +118,6 @@ def _kept_value(entry: Entry, storage: JobStorage) -> Any:
         return {"$blob": entry.pin, "format": entry.encoding}
     if entry.encoding == "string":
         return entry.data.decode()
-    if entry.port.port_type == "records":  # A noun's keys are sorted, which would reorder the columns.
+    if entry.port.port_type in ORDERED:  # A noun's keys are sorted, which would reorder the columns.
         return {"$blob": storage.blobs.put(storage.scope, entry.data), "format": "value"}
     return json.loads(entry.data)

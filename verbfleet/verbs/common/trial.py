@@ -43,5 +43,6 @@ def _starved(run: Run) -> list[JobWarning]:
             message=f"no row of the head reached step {step_id!r}, so its columns were not checked",
         )
         for step_id, step in run.plan.steps.items()
-        if any(run.found[src.step_id]["shapes"][src.port].get("rows") == 0 for src in step.wired.values())
+        if not step.gives_datasets
+        and any(run.found[src.step_id]["shapes"][src.port].get("rows") == 0 for src in step.wired.values())
     ]

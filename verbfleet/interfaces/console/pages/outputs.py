@@ -6,8 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from verbfleet.engine.compiler.checks import step_parents
-from verbfleet.engine.compiler.graph import ancestors
+from verbfleet.engine.compiler.graph import ancestors, step_parents
 from verbfleet.errors import NotFound
 from verbfleet.interfaces.api.replies import download, written_by
 from verbfleet.interfaces.api.routes.outputs import Form, download_output
