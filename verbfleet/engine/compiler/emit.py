@@ -38,6 +38,7 @@ SCRIPT, PORTS = (Symbol("verbfleet.data.script", name) for name in ("Script", "P
 DATASET_PORTS = Symbol("verbfleet.data.datasets.script", "DatasetPorts")
 DATABASE = Symbol("verbfleet.data.datasets.database", "DATABASE")
 READ_ANY_FILE = Symbol("verbfleet.data.formats.files", "decode_file")
+READ_PLAIN_FILE = Symbol("verbfleet.data.formats.files", "decode_plain_file")
 CONVERSIONS = {
     kind: Symbol("verbfleet.data.datasets.conversions", f"as_{kind}") for kind in ("dataset", "records")
 }
@@ -55,8 +56,8 @@ def emit_steps(plan: Plan) -> tuple[str, str]:
 def emit_module(plan: Plan, *, readers: bool = True) -> str:
     """Whatever the recipe's author wrote enters the module through `repr` alone, so it stays data."""
     script = {"script": SCRIPT, "ports": DATASET_PORTS if plan.uses_files else PORTS}
-    if readers and {entry.port_type for entry in plan.entries} - {"dataset", "file"}:
-        script["reader"] = READ_ANY_FILE
+    if readers and (port_types := {entry.port_type for entry in plan.entries} - {"dataset", "file"}):
+        script["reader"] = READ_ANY_FILE if "records" in port_types else READ_PLAIN_FILE
     library = _library(plan, *script.values())
     requirements = (pins()["requirements"][name] for name in sorted({*library.libraries, "tzdata"}))
     parts = [

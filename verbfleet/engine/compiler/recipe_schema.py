@@ -27,6 +27,7 @@ def param_schema(param: Param) -> JsonObject:
         "type": _JSON_TYPES[param.param_type],
         "description": param.description,
         **({"items": {"type": "string", **choices}} if param.param_type == "str_list" else choices),
+        **({"additionalProperties": {"type": "string"}} if param.param_type == "str_map" else {}),
         **{key: value for key, value in optional.items() if value is not None},
     }
 

@@ -104,7 +104,10 @@ class Line(Editor):
     widget = "line"
 
     def fits(self) -> bool:
-        is_long = self.schema.get("maxLength", 0) > LONG_TEXT_LENGTH or self.schema.get("format") == "regex"
+        is_long = self.schema.get("maxLength", 0) > LONG_TEXT_LENGTH or self.schema.get("format") in (
+            "regex",
+            "sql",
+        )
         return self.schema.get("type") == "string" and not is_long
 
     def holds(self, value: Any) -> bool:
@@ -162,6 +165,33 @@ class File(Editor):
         return bool(self.schema.get("x-file"))
 
 
+class Pairs(Editor):
+    """An object of text, as a line of `name: value` each."""
+
+    widget = "long_text"
+
+    def fits(self) -> bool:
+        return self.schema.get("additionalProperties") == {"type": "string"}
+
+    def holds(self, value: Any) -> bool:
+        return (
+            isinstance(value, dict)
+            and all(map(_is_line, (*value, *value.values())))
+            and not any(
+                ":" in text or not name.strip() or name != name.strip() for name, text in value.items()
+            )
+        )
+
+    def show(self, value: Any) -> list[str]:
+        return ["\n".join(f"{name}: {text}" for name, text in value.items())]
+
+    def read(self, texts: list[str]) -> Any:
+        lines = [line.rpartition(":") for line in "".join(texts).splitlines() if line.strip()]
+        if not all(name for name, _, _ in lines):
+            raise Refusal("Write each as a line of its own, such as zip: VARCHAR.")
+        return {name.strip(): text.strip() for name, _, text in lines} or UNSET
+
+
 class Json(Editor):
     widget = "json"
 
@@ -178,7 +208,7 @@ class Json(Editor):
 
 def editor_for(schema: JsonObject, value: Any) -> Editor:
     """The first editor that fits schema and value. The JSON editor fits all, so no value is altered."""
-    editors = (kind(schema) for kind in (File, Choice, Switch, Number, Line, LongText, List, Json))
+    editors = (kind(schema) for kind in (File, Choice, Switch, Number, Line, LongText, List, Pairs, Json))
     return next(editor for editor in editors if editor.fits() and (value is UNSET or editor.holds(value)))
 
 
