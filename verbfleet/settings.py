@@ -39,6 +39,8 @@ class Settings(BaseSettings):
 
     lease_seconds: float = Field(default=15, gt=0)
     """How long a silent worker keeps a job. Shorter rescues sooner, but mistakes more pauses for deaths."""
+    database_timeout_seconds: float = Field(default=20, gt=0)
+    """How long to wait for PostgreSQL's reply to one statement. Keep it above the lease."""
     max_crashes: int = Field(default=4, ge=1)
     """Crashes after which a job fails. Higher rides out more bad luck, and lets a poison job do more harm."""
     stop_seconds: float = Field(default=5, ge=0)
@@ -66,6 +68,8 @@ class Settings(BaseSettings):
     """The largest request. The client uploads larger inputs as blobs."""
     max_queued_jobs: int = Field(default=10_000, ge=1)
     """Queued jobs that one scope may have before the HTTP API answers 429."""
+    max_running_jobs: int | None = Field(default=None, ge=1)
+    """Jobs that one scope may run at once, over all workers. It keeps slots free for other scopes."""
     sandbox_memory_bytes: ByteSize = ByteSize(4 << 30)
     """Resident memory at which a sandbox is stopped. Each worker slot has one sandbox."""
     sandbox_output_bytes: ByteSize = ByteSize(4 << 30)

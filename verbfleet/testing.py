@@ -187,6 +187,12 @@ class _NoDispatcher:
 
     def while_waiting(self, job_id: str) -> None: ...
 
+    def is_served(self, queue: str) -> bool:
+        return True
+
+    def forget(self, task_ids: list[str]) -> None:
+        """There is no broker."""
+
     def announce(self, updates: JobUpdates) -> None: ...
 
     def redeliver(self) -> None: ...

@@ -13,7 +13,8 @@ spec:
       metadata:
         address: broker.verbfleet.svc:6379
         databaseIndex: "0"
-        listName: verbfleet
+        # Celery's list of the lowest priority, which holds a message for each queued job.
+        listName: "verbfleet\x06\x169"
         # A worker for every ten waiting jobs.
         listLength: "10"
       authenticationRef: {name: broker}

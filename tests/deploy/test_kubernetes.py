@@ -8,6 +8,7 @@ import typer
 import yaml
 
 from tests.support.reference import ROOT
+from verbfleet.broker.publisher import own_list
 from verbfleet.interfaces.cli.main import build_app
 from verbfleet.schemas.job import DEFAULT_QUEUE
 from verbfleet.settings import Settings
@@ -49,7 +50,7 @@ def test_workers_scale_on_the_queues_length_and_never_to_none():
     scaling = one("ScaledObject", "worker")
     [trigger] = scaling["triggers"]
     service, port = re.fullmatch(r"(\w+)\.verbfleet\.svc:(\d+)", trigger["metadata"]["address"]).groups()
-    assert (trigger["type"], trigger["metadata"]["listName"]) == ("redis", DEFAULT_QUEUE)
+    assert (trigger["type"], trigger["metadata"]["listName"]) == ("redis", own_list(DEFAULT_QUEUE))
     assert one("Service", service)["ports"] == [{"port": int(port)}]
     assert one("TriggerAuthentication", trigger["authenticationRef"]["name"])["secretTargetRef"]
     assert "replicas" not in one("Deployment", scaling["scaleTargetRef"]["name"])

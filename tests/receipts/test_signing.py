@@ -25,6 +25,7 @@ from verbfleet.errors import Conflict, Misconfigured, NotFound, Refusal
 from verbfleet.interfaces.client.receipts import verify_bundle
 from verbfleet.receipts.ed25519 import PrivateKey
 from verbfleet.receipts.keyring import recorded_keys, rotate, signing_key
+from verbfleet.sandbox import confine
 from verbfleet.schemas.canonical import digest, sha256
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import Database
@@ -216,3 +217,16 @@ def test_a_node_cannot_read_the_signing_key(client):
     adopt(client._transport, "return {'result': open(inputs['text']).read()}")
     job = client.run(recipe(step("own", "text.custom")), {"text": str(key_file.resolve())})
     assert key_file.exists() and job.outcome == "blocked" and "PermissionError" in job.error.message
+
+
+def test_a_key_that_the_sandbox_could_read_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(confine, "PACKAGE", readable := tmp_path / "package")
+    database = Database(Settings(home=tmp_path))
+    with pytest.raises(Misconfigured, match="code in the sandbox can read"):
+        signing_key(Settings(home=readable / "home"), database)
+    assert not readable.exists()
+    signing_key(Settings(home=tmp_path), database)
+    readable.mkdir()
+    (tmp_path / "link.pem").symlink_to((tmp_path / "signing-key.pem").rename(readable / "key.pem"))
+    with pytest.raises(Misconfigured, match="code in the sandbox can read"):
+        signing_key(Settings(signing_key=tmp_path / "link.pem"), database)

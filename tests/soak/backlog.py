@@ -7,6 +7,8 @@ from sqlalchemy import select
 from tests.support.fleet import RealFleet
 from tests.support.servers import eventually
 from tests.support.workload import audit, count, known_runs
+from verbfleet.broker.app import UNACKED_KEY
+from verbfleet.broker.publisher import own_list
 from verbfleet.store.database.jobs import IS_OPEN
 from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
@@ -53,11 +55,12 @@ def soak(folder, *, database_url, total, workers, lease_seconds, sizes=(), say=l
             lambda: not fleet.store.database.run(select(events).where(events.c.due_at.is_not(None)).limit(1)),
             "every result to be published",
         )
-        eventually(lambda: not redis.exists("verbfleet", "unacked"), "the queue to empty")
+        eventually(lambda: not redis.exists(own_list("verbfleet"), UNACKED_KEY), "the queue to empty")
         keys = [key.decode() for key in redis.scan_iter(count=1000)]
         lasting = [key for key in keys if not key.startswith(FLEET_KEYS) and redis.ttl(key) == -1]
         assert lasting == [], f"these keys have no expiry: {lasting[:5]}"
-        resent = redis.info("commandstats").get("cmdstat_rpush", {}).get("calls", 0)
+        calls = redis.info("commandstats")
+        resent = sum(calls.get(f"cmdstat_{end}push", {}).get("calls", 0) for end in "lr") - total
         assert resent <= max(20, total // 100), f"the sweepers flooded the queue with {resent} messages"
         return {
             "jobs": total,

@@ -1,10 +1,12 @@
 """Real runs whose right digests are known beforehand, and an audit of what a fleet made of them."""
 
+import hashlib
 import json
 import random
 
 from sqlalchemy import func, select
 
+from verbfleet.engine.cache.redis_index import ENTRY
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.schemas.canonical import digest
@@ -63,3 +65,20 @@ def audit(store, expected):
         assert job.result["receipt_sha256"] == row.receipt_sha256 == digest(json.loads(row.receipt)), job
         assert json.loads(store.nouns.get(job.scope, job.result_pin)) == job.result, job
         assert store.nouns.get(job.scope, job.result["outputs_ref"]), job
+
+
+def alter_cache(redis, change):
+    """Rewrite each entry as a writer without the fleet's secret can, and return how many changed."""
+    changed = 0
+    for name in redis.scan_iter(f"{ENTRY}*"):
+        record, key = redis.get(name) or b"", name.removeprefix(ENTRY.encode())
+        if (
+            record.startswith(b"=")
+            and not key.startswith(b"value:")
+            and (body := change(record[65:])) != record[65:]
+        ):
+            redis.set(
+                name, b"=" + hashlib.sha256(key + body).hexdigest().encode() + body, keepttl=True, xx=True
+            )
+            changed += 1
+    return changed

@@ -9,6 +9,7 @@ import pytest
 from tests.support.servers import eventually
 from tests.support.toy_fleet import RealToyFleet
 from tests.support.toy_verbs import starts
+from verbfleet.broker.publisher import own_list
 from verbfleet.jobs import service as service_module
 from verbfleet.schemas.job import Job
 from verbfleet.store.database.workers import WorkerInfo, this_release
@@ -141,8 +142,9 @@ def test_a_job_belongs_to_the_queue_it_names_or_else_came_on(fleet):
     assert fleet.send("echo", {"meta": {"queue": "second"}}).get(60)["queue"] == "second"
     assert send_raw(fleet, b"[[], {}, {}]").get(60)["queue"] == "verbfleet"
     unserved = fleet.send("echo", {"meta": {"queue": "unserved"}})
-    eventually(lambda: fleet.redis.client().llen("unserved"))
+    eventually(lambda: fleet.redis.client().llen(own_list("unserved")))
     assert fleet.service.job(unserved.id).attempt == 0
+    eventually(lambda: "no worker serves the job's queue" in fleet.workers[0].output())
 
 
 def test_an_unknown_verb_is_left_to_a_newer_worker_while_one_is_alive(fleet):
@@ -184,7 +186,7 @@ def test_no_data_reaches_an_event_an_inspection_or_the_log(fleet, held):
     def heard_the_last():
         while message := events.get_message(timeout=0.05):
             heard.append(b64decode(json.loads(message["data"])["body"]).decode())
-        return any(last.id in text and "task-succeeded" in text for text in heard)
+        return any(last.id in text and "task-failed" in text for text in heard)
 
     eventually(heard_the_last)
     assert any(running.id in text and "verbfleet.echo" in text for text in heard)

@@ -61,7 +61,7 @@ def test_a_missing_broker_or_a_bad_queue_is_named(fleet):
     with pytest.raises(Misconfigured, match="VERBFLEET_BROKER_URL is not set"):
         Worker(elsewhere(fleet, broker_url=None))
     port = free_port()
-    with pytest.raises(Unavailable, match=f"Redis at redis://127.0.0.1:{port} cannot be reached"):
+    with pytest.raises(Unavailable, match=f"Redis at redis://127.0.0.1:{port}/0 cannot be reached"):
         Worker(elsewhere(fleet, broker_url=f"redis://:hunter2@127.0.0.1:{port}", lease_seconds=0.2)).run()
     with pytest.raises(Refusal, match="--queue 'a,b'"):
         Worker(fleet, queues=["a,b"])

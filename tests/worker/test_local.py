@@ -97,11 +97,19 @@ def test_a_task_appears_in_flower_and_its_data_neither_there_nor_in_a_log(tmp_pa
 
         def finished():
             tasks = json.loads(fetch(f"{up.flower}/api/tasks")[1])
-            return all(tasks.get(job["id"], {}).get("state") == "SUCCESS" for job in jobs) and tasks
+            shown = [tasks.get(job["id"], {}) for job in jobs]
+            return [task.get("state") for task in shown] == ["SUCCESS", "FAILURE", "FAILURE"] and shown
 
-        assert (
-            eventually(finished, "Flower to list the tasks")[jobs[0]["id"]]["name"] == "verbfleet.run-recipe"
-        )
+        for job, task in zip(jobs, eventually(finished, "Flower to list the tasks"), strict=True):
+            assert (task["name"], json.loads(task["result"])["outcome"]) == (
+                "verbfleet.run-recipe",
+                job["outcome"],
+            )
+            assert json.loads(task["kwargs"]) == {
+                "job_id": job["id"],
+                "verb": "run-recipe",
+                "scope": "default",
+            }
         worker = f"worker-1@{socket.gethostname()}"
         paths = ["api/tasks", "api/workers?refresh=1", f"worker/{worker}", "metrics", "broker"]
         pages = [fetch(f"{up.flower}/{path}") for path in paths + [f"task/{job['id']}" for job in jobs]]

@@ -27,14 +27,14 @@ def require_broker(settings: Settings) -> str:
     return settings.broker_url
 
 
-def create_app(settings: Settings) -> Celery:
-    """It has no result backend, so that nothing but `Publisher.post` can store a result for a caller."""
+def create_app(settings: Settings, backend: type | None = None) -> Celery:
+    """A worker's has no result `backend`, so that nothing but `Publisher.post` can store a job's result."""
     for name in _FOREIGN_VARIABLES:
         os.environ.pop(f"CELERY_{name}", None)
     lease, server = settings.lease_seconds, RedisUrl.parse(require_broker(settings))
     # kombu chooses the transport by the URL's scheme.
     TRANSPORT_ALIASES.update(redis=f"{_TRANSPORTS}:Transport", sentinel=f"{_TRANSPORTS}:SentinelTransport")
-    app = Celery("verbfleet", set_as_current=False, fixups=[])
+    app = Celery("verbfleet", set_as_current=False, fixups=[], backend=backend)
     app.conf.update(
         broker_url=server.for_celery(),
         broker_use_ssl=server.tls or None,
@@ -71,7 +71,6 @@ def create_app(settings: Settings) -> Celery:
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_disable_rate_limits=True,
-        worker_send_task_events=True,
         worker_redirect_stdouts=False,
     )
     return app

@@ -1,11 +1,13 @@
-"""What a fleet writes to its broker: messages, results and its id.
+"""What a fleet writes to its broker: messages, results, Flower's events and its id.
 
-Messages and results are written here in Celery's formats. Through Celery's `send_task` and `store_result`,
+They are written here in Celery's formats. Through Celery's `send_task` and `store_result`,
 cached jobs ran at 0.49 of bare Celery's rate, against 0.63 this way (`benchmarks/fleet.py`).
 """
 
 import json
+import socket
 import threading
+import time
 import uuid
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -13,18 +15,25 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from verbfleet.broker.connection import address, connect, redis_errors
+from verbfleet.broker.connection import connect, redis_errors
+from verbfleet.broker.url import RedisUrl
 from verbfleet.errors import Unavailable
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.store.database.updates import QueuedJob
 
 TASK_PREFIX = "verbfleet."
 ACCEPTED_HEADER = "verbfleet_accepted"
-"""Marks a message whose job has a row already, and which therefore carries no request."""
+"""Marks the fleet's own messages. One is sent for each queued job, and makes a slot claim whichever job of
+that route is next. It names its job only because a worker of release 0.1.0 claims by id."""
+OWN_PRIORITY = 9
+"""The lowest, so that a plain caller's message is accepted without waiting behind a backlog."""
+REPLIES_PREFIX = "verbfleet:replies:"
+RESULT_PREFIX = "celery-task-meta-"
 FLEET_ID_KEY = "verbfleet:fleet-id"
 SETTLED_CHANNEL = "verbfleet:settled"
 COMMANDS_AT_ONCE = 200
 
-_NO_ARGUMENTS = b64encode(b"[[], {}, {}]").decode()
+Command = tuple[str | bytes | int, ...]
 
 
 class Publisher:
@@ -33,42 +42,52 @@ class Publisher:
     def __init__(self, url: str, result_ttl_seconds: int) -> None:
         self._redis: Any = connect(url)
         self._result_ttl = result_ttl_seconds
-        self.location = address(url)
+        server = RedisUrl.parse(url)
+        self.location = server.location
+        self._events_channel = f"/{server.options.db}.celeryev/task.multi"
+        self.hostname = f"client@{socket.gethostname()}"
+        """The sender of events. A worker sets its own name."""
 
     def post(
         self,
         *,
-        back: Sequence[QueuedJob] = (),
-        front: Sequence[QueuedJob] = (),
+        queued: Sequence[QueuedJob] = (),
         results: Mapping[str, str] | None = None,
+        about: str | None = None,
         settled: Sequence[str] = (),
+        events: Sequence[JsonObject] = (),
     ) -> None:
-        """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids."""
-        commands: list[tuple[str | bytes | int, ...]] = [
-            ("LPUSH", queued.route, _message(queued)) for queued in back
-        ]
-        commands += [("RPUSH", queued.route, _message(queued)) for queued in reversed(front)]
+        """Queue messages, store `results` (JSON by task id), and tell listeners of the `settled` job ids.
+
+        Results that are `about` a job, but are not under its id or an alias, are noted for `forget`.
+        """
+        commands: list[Command] = [("LPUSH", own_list(job.route), _task_message(job)) for job in queued]
         if settled:
             commands.append(("PUBLISH", SETTLED_CHANNEL, " ".join(settled)))
         for task_id, result in (results or {}).items():
-            key, entry = f"celery-task-meta-{task_id}", _success(task_id, result)
+            key, entry = RESULT_PREFIX + task_id, _success(task_id, result)
+            if about not in (None, task_id):
+                replies = f"{REPLIES_PREFIX}{about}"
+                commands += [("SADD", replies, task_id), ("EXPIRE", replies, self._result_ttl)]
             commands += [("SET", key, entry, "EX", self._result_ttl, "NX"), ("PUBLISH", key, entry)]
-        with redis_errors(self.location):
-            for start in range(0, len(commands), COMMANDS_AT_ONCE):
-                pipeline = self._redis.pipeline(transaction=False)
-                for command in commands[start : start + COMMANDS_AT_ONCE]:
-                    pipeline.execute_command(*command)
-                pipeline.execute()
+        if events:
+            stamp = {"hostname": self.hostname, "timestamp": time.time()}
+            body = json.dumps([event | stamp for event in events])
+            commands.append(("PUBLISH", self._events_channel, _message(body, "celeryev", "task.multi", {})))
+        self._execute(commands)
 
-    def length(self, queue: str) -> int:
-        with redis_errors(self.location):
-            return int(self._redis.llen(queue))
+    def forget(self, task_ids: Sequence[str]) -> None:
+        """Delete these tasks' results, and the other replies that hold their jobs."""
+        replies = self._execute([("SMEMBERS", REPLIES_PREFIX + task_id) for task_id in task_ids])
+        others = [task_id.decode() for members in replies for task_id in members]
+        self._execute(
+            [("UNLINK", RESULT_PREFIX + each, REPLIES_PREFIX + each) for each in (*others, *task_ids)]
+        )
 
-    def next_is_plain(self, queue: str) -> bool:
-        """Whether the next message to be served is a plain caller's, and not the fleet's own."""
+    def has_messages(self, route: str) -> bool:
+        """Whether any of the fleet's own messages waits on this route."""
         with redis_errors(self.location):
-            message = self._redis.lindex(queue, -1)
-        return isinstance(message, bytes) and ACCEPTED_HEADER.encode() not in message
+            return bool(self._redis.exists(own_list(route)))
 
     def fleet_id(self) -> str | None:
         with redis_errors(self.location):
@@ -95,17 +114,37 @@ class Publisher:
     def close(self) -> None:
         self._redis.connection_pool.disconnect(inuse_connections=False)
 
+    def _execute(self, commands: Sequence[Command]) -> list[Any]:
+        replies = []
+        with redis_errors(self.location):
+            for start in range(0, len(commands), COMMANDS_AT_ONCE):
+                pipeline = self._redis.pipeline(transaction=False)
+                for command in commands[start : start + COMMANDS_AT_ONCE]:
+                    pipeline.execute_command(*command)
+                replies += pipeline.execute()
+        return replies
 
-def _message(queued: QueuedJob) -> str:
-    headers = {"lang": "py", "task": TASK_PREFIX + queued.verb, "id": queued.job_id, ACCEPTED_HEADER: True}
+
+def own_list(route: str) -> str:
+    """kombu's name for the route's list of that priority."""
+    return f"{route}\x06\x16{OWN_PRIORITY}"
+
+
+def _task_message(job: QueuedJob) -> str:
+    headers = {"lang": "py", "task": TASK_PREFIX + job.verb, "id": job.job_id, ACCEPTED_HEADER: True}
+    return _message("[[], {}, {}]", "", job.route, headers)
+
+
+def _message(body: str, exchange: str, routing_key: str, headers: JsonObject) -> str:
     properties = {
-        "correlation_id": queued.job_id,
-        "delivery_info": {"exchange": "", "routing_key": queued.route},
+        "delivery_info": {"exchange": exchange, "routing_key": routing_key},
         "delivery_tag": str(uuid.uuid4()),
+        "priority": OWN_PRIORITY,
         "body_encoding": "base64",
     }
-    content = {"body": _NO_ARGUMENTS, "content-type": "application/json", "content-encoding": "utf-8"}
-    return json.dumps({**content, "headers": headers, "properties": properties})
+    content = {"content-type": "application/json", "content-encoding": "utf-8"}
+    encoded = b64encode(body.encode()).decode()
+    return json.dumps({"body": encoded, **content, "headers": headers, "properties": properties})
 
 
 def _success(task_id: str, result: str) -> bytes:

@@ -5,6 +5,7 @@ import mmap
 import time
 
 from verbfleet.errors import Interrupted, Refusal
+from verbfleet.jobs.tracing import Trace
 from verbfleet.schemas.job import Progress
 from verbfleet.store.database.updates import Claim
 
@@ -29,8 +30,9 @@ class StopSignal:
 
 
 class Attempt:
-    def __init__(self, claim: Claim, bound_seconds: float, stop: StopSignal) -> None:
+    def __init__(self, claim: Claim, bound_seconds: float, stop: StopSignal, trace: Trace) -> None:
         self.claim = claim
+        self.trace = trace
         self.progress: Progress | None = None
         self.performing = True
         self.wrote_entry = False
@@ -63,6 +65,7 @@ class Attempt:
 
     def report(self, progress: Progress) -> None:
         self.progress = progress
+        self.trace.mark(progress.label)
 
     def out_of_time(self) -> Refusal:
         return Refusal(

@@ -14,6 +14,12 @@ class Dispatcher(Protocol):
     def while_waiting(self, job_id: str) -> None:
         """Make sure that this job's waiters are notified when it settles."""
 
+    def is_served(self, queue: str) -> bool:
+        """Whether anything alive runs the jobs of this queue."""
+
+    def forget(self, task_ids: list[str]) -> None:
+        """Delete what the broker holds about these jobs."""
+
     def announce(self, updates: JobUpdates) -> None:
         """Never raises: the change is committed, and `redeliver` sends what could not be sent now."""
 

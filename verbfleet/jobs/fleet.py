@@ -21,6 +21,7 @@ from verbfleet.store.store import Store
 
 if TYPE_CHECKING:
     from verbfleet.broker.publisher import Publisher
+    from verbfleet.jobs.erasure import Eraser
     from verbfleet.jobs.runner import Runner
     from verbfleet.workflow.resources import WorkerResources
     from verbfleet.workflow.verb import Verb
@@ -41,7 +42,7 @@ class Fleet:
         self.settings = settings
         self.store = Store(settings)
         self.blobs = open_blobs(settings)
-        self.cache = open_cache(settings)
+        self.cache = open_cache(settings, self.store.metadata)
         self.identity = Identity(self.store, self.blobs)
         self.intake = JobIntake(self.store, self.blobs, settings)
         self.events = JobEvents()
@@ -79,6 +80,11 @@ class Fleet:
                     cache=self.cache,
                 )
             return self._resources
+
+    def eraser(self) -> "Eraser":
+        from verbfleet.jobs.erasure import Eraser
+
+        return Eraser(self.settings, self.store, self.blobs, self.cache, self.identity, self.dispatcher)
 
     def runner(self, name: str, stop: StopSignal) -> "Runner":
         from verbfleet.jobs.runner import Runner

@@ -64,6 +64,12 @@ class InProcessDispatcher:
         with self._changed:
             self._start()
 
+    def is_served(self, queue: str) -> bool:
+        return True
+
+    def forget(self, task_ids: list[str]) -> None:
+        """There is no broker."""
+
     def announce(self, updates: JobUpdates) -> None:
         for job in updates.settled:
             if job.state == "cancelled" and self._runner is not None:

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -12,9 +12,10 @@ from verbfleet.errors import Conflict, NotFound, Refusal, TooLarge, Unavailable
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import PIN, canonical, compact, require_json
 from verbfleet.schemas.job import DEFAULT_QUEUE, DEFAULT_SCOPE, Findings, Job, JobError, Meta
+from verbfleet.schemas.traceparent import current_traceparent, valid_traceparent
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
-from verbfleet.store.database.jobs import NewJob
+from verbfleet.store.database.jobs import NewJob, labels_text
 from verbfleet.store.store import Store
 
 _NAMED_PIN = re.compile(rf'("\$blob":)?"({PIN.pattern})"')
@@ -29,15 +30,32 @@ class Sender:
     queue: str = DEFAULT_QUEUE
     trusted: bool = True
     """Whether a request's `meta` may name another scope and actor."""
+    priority: int = 0
+    labels: Mapping[str, str] | None = None
+    traceparent: str | None = None
+    not_before: float | None = None
+    expires_at: float | None = None
 
     def with_meta(self, meta: Meta) -> "Sender":
-        sender = replace(self, queue=require_queue(meta.queue) if meta.queue else self.queue)
+        sender = replace(
+            self,
+            queue=require_queue(meta.queue) if meta.queue else self.queue,
+            priority=self.priority if meta.priority is None else meta.priority,
+            labels=meta.labels,
+        )
         if not self.trusted:
             return sender
         return replace(sender, scope=meta.scope or self.scope, actor=meta.actor or self.actor)
 
     def job(self, job_id: str, verb: str, request: str, key: str | None = None) -> NewJob:
-        return NewJob(job_id, self.scope, verb, self.queue, request, self.actor, key)
+        return NewJob(
+            *(job_id, self.scope, verb, self.queue, request, self.actor, key),
+            priority=self.priority,
+            labels=labels_text(self.labels) if self.labels else None,
+            traceparent=valid_traceparent(self.traceparent) or current_traceparent(),
+            wake_at=self.not_before,
+            expires_at=self.expires_at,
+        )
 
 
 class Admission(NamedTuple):
@@ -72,6 +90,7 @@ class JobIntake:
         return Admission(self._store.jobs.get(new.id) or self._with_same_key(new), False)
 
     def refuse(self, job_id: str, verb: str, refusal: Refusal, sender: Sender) -> Admission:
+        sender = replace(sender, not_before=None, expires_at=None)
         if job := self._store.jobs.refuse(sender.job(job_id, verb, "{}"), blocked(refusal)):
             return Admission(job, True)
         return Admission(_require_job(self._store.jobs.get(job_id)), False)

@@ -1,4 +1,4 @@
-"""Log records that carry their job's id, and never its data."""
+"""Log records that carry their job's id, scope and recipe, and never its data."""
 
 import json
 import logging
@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-current_job: ContextVar[str | None] = ContextVar("current_job", default=None)
+current_job: ContextVar[dict[str, Any] | None] = ContextVar("current_job", default=None)
+"""The fields that every record gets while a job runs."""
 
 
 def fields(**values: Any) -> dict[str, Any]:
@@ -35,7 +36,7 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
-        more = {"job_id": current_job.get(), **getattr(record, "fields", {})}
+        more = {**(current_job.get() or {}), **getattr(record, "fields", {})}
         if record.exc_info and record.exc_info[1] is not None:
             more |= whereabouts(record.exc_info[1])
         more = {name: value for name, value in more.items() if value is not None}

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,11 +14,16 @@ from verbfleet.jobs.attempt import Attempt, StopSignal
 from verbfleet.jobs.intake import blocked, unknown_verb
 from verbfleet.jobs.logs import current_job, fields, whereabouts
 from verbfleet.jobs.ticker import Ticker
+from verbfleet.jobs.tracing import traced
+from verbfleet.jobs.upgrades import handover
 from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Findings, JobError
+from verbfleet.schemas.traceparent import current_traceparent
 from verbfleet.settings import Settings
-from verbfleet.store.database.updates import JobUpdates
+from verbfleet.store.database.jobs import JOB_ID
+from verbfleet.store.database.updates import Claim, JobUpdates
 from verbfleet.store.database.workers import this_release
 from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.store.store import Store
@@ -55,7 +61,7 @@ class Runner:
     ) -> None:
         self.stop = stop
         self.max_slot_sleep_seconds = MAX_SLOT_SLEEP_SECONDS
-        self._name = name
+        self.name = name
         self._settings = settings
         self._store = store
         self._transitions = store.transitions
@@ -70,20 +76,29 @@ class Runner:
 
     def run(self, job_id: str) -> JobUpdates | None:
         """None if the job was not there to be claimed."""
-        provides = self._verbs.packs.provides
-        claim = self._transitions.claim(job_id, self._name, provides)
-        if claim is None:
-            return None
-        verb = self._verbs.get(claim.verb)
+        claim = self._transitions.claim(job_id, self.name, self._verbs.packs.provides)
+        return None if claim is None else self.run_claimed(claim)
+
+    def run_claimed(self, claim: Claim) -> JobUpdates:
+        job_id, verb = claim.version.job_id, self._verbs.get(claim.verb)
         bound = self._settings.max_elapsed_seconds or (verb.max_elapsed_seconds if verb else 1)
-        attempt = self._attempt = Attempt(claim, bound, self.stop)
-        token = current_job.set(job_id)
+        request = json.loads(claim.request)
+        about = {"job_id": job_id, "scope": claim.version.scope, "recipe": _recipe_name(request)}
+        token = current_job.set(about)
         try:
-            log.info("job started", extra=fields(verb=claim.verb, attempt=claim.version.attempt))
-            updates = self._run_to_commit(attempt, verb)
-            self._announce(updates)
+            with traced(claim.verb, claim.traceparent, about | {"attempt": claim.version.attempt}) as trace:
+                # Its children's spans go under this one.
+                claim = replace(claim, traceparent=current_traceparent() or claim.traceparent)
+                attempt = self._attempt = Attempt(claim, bound, self.stop, trace)
+                log.info("job started", extra=fields(verb=claim.verb, attempt=claim.version.attempt))
+                updates = self._run_to_commit(attempt, verb, request)
+                self._announce(updates)
+                trace.end(ending := summary(job_id, updates))
+            if ending["state"] == "superseded":
+                with suppress(Unavailable):
+                    self._transitions.mark_stopped(job_id)
             log.info(
-                "attempt ended", extra=fields(**summary(job_id, updates), seconds=round(attempt.seconds, 3))
+                "attempt ended", extra=fields(verb=claim.verb, **ending, seconds=round(attempt.seconds, 3))
             )
             return updates
         finally:
@@ -100,13 +115,13 @@ class Runner:
     def close(self) -> None:
         self._lease_thread.close()
 
-    def _run_to_commit(self, attempt: Attempt, verb: Verb[Any] | None) -> JobUpdates:
+    def _run_to_commit(self, attempt: Attempt, verb: Verb[Any] | None, request: JsonObject) -> JobUpdates:
         try:
-            return self._commit(self._perform(attempt, verb), self._settings.lease_seconds * 2)
+            return self._commit(self._perform(attempt, verb, request), self._settings.lease_seconds * 2)
         except Exception as error:
             return self._commit(self._recovery(attempt, error), float("inf"))
 
-    def _perform(self, attempt: Attempt, verb: Verb[Any] | None) -> Change:
+    def _perform(self, attempt: Attempt, verb: Verb[Any] | None, request: JsonObject) -> Change:
         claim, version = attempt.claim, attempt.claim.version
         if verb is None:
             return partial(
@@ -118,7 +133,7 @@ class Runner:
             store=self._store,
             claim=claim,
             verb=verb,
-            worker=self._name,
+            worker=self.name,
             storage=storage,
             pulse=attempt.pulse,
             report=attempt.report,
@@ -127,10 +142,18 @@ class Runner:
             max_slot_sleep_seconds=self.max_slot_sleep_seconds,
         )
         try:
-            ending = perform(verb, json.loads(claim.request), context)
+            ending = perform(verb, request, context)
         finally:
             attempt.performing = False
         if isinstance(ending, Done):
+            attempt.trace.add_run_steps(ending.findings.steps)
+            if (
+                self._waits_out_outages
+                and ending.findings.outcome == "blocked"
+                and attempt.overtime_seconds < 0
+                and (columns := handover(self._store, claim, ending.findings, self._resources.node_ids))
+            ):
+                return partial(self._transitions.requeue, version, **columns)
             return partial(
                 self._transitions.finish, version, ending.findings, storage.new_nouns, ending.envelope
             )
@@ -146,6 +169,7 @@ class Runner:
         )
         if not self._commit(write, self._settings.lease_seconds * 2):
             raise Interrupted("the job was taken from this process")
+        attempt.trace.add_entry(entry.name, entry.kind, entry.state, seconds)
         attempt.wrote_entry, storage.new_nouns = True, {}
 
     def _recovery(self, attempt: Attempt, error: Exception) -> Change:
@@ -164,10 +188,9 @@ class Runner:
             return partial(self._transitions.fail, version, JobError(code=code, message=message))
         setbacks = 1 if attempt.wrote_entry else attempt.claim.setbacks + 1
         if isinstance(error, Unavailable) and self._waits_out_outages and setbacks < MAX_SETBACKS:
-            # Waiting in the slot also keeps a worker whose own disk is full from taking every job.
-            self._sleep(self._settings.lease_seconds * min(1, 2**setbacks / 32))
+            seconds = self._settings.lease_seconds * min(1, 2**setbacks / 32)
             cause = Findings(error=JobError.of(error)).model_dump_json()
-            return partial(self._transitions.requeue, version, setbacks=setbacks, findings=cause)
+            return partial(self._transitions.postpone, version, seconds, setbacks=setbacks, findings=cause)
         return partial(self._transitions.fail, version, JobError.of(error))
 
     def _commit(self, change: Callable[[], T], retry_seconds: float) -> T:
@@ -206,6 +229,14 @@ def summary(job_id: str, updates: JobUpdates) -> dict[str, str | None]:
     return {
         "state": "waiting" if updates.new or updates.asleep else "queued" if updates.resumed else "superseded"
     }
+
+
+def _recipe_name(request: JsonObject) -> str | None:
+    """Its id, or the name or pin that the request gave in its place."""
+    recipe = request.get("recipe", request.get("baseline"))
+    while isinstance(recipe, dict):
+        recipe = recipe.get("recipe_id", recipe.get("recipe"))
+    return recipe if isinstance(recipe, str) and JOB_ID.fullmatch(recipe) else None
 
 
 def _progress_made(verb: Verb[Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from verbfleet.store.store import Store
 
 log = logging.getLogger(__name__)
 
+_EXPIRED = JobError(code="expired", message="the task's `expires` passed before the job could start")
 _UNANSWERED = JobError(
     code="question_expired",
     message="nobody answered the question in time (VERBFLEET_QUESTION_TTL_SECONDS); retry asks it again",
@@ -30,6 +31,8 @@ def sweep(store: Store, dispatcher: Dispatcher, settings: Settings, worker: Work
     # After a database outage every lease looks expired, so workers get one lease's time to renew theirs.
     if worker is None or store.workers.heartbeat(worker, settings.lease_seconds) >= settings.lease_seconds:
         dispatcher.announce(rescue(store))
+    for job in filter(None, map(store.jobs.get, store.overdue.unstarted())):
+        dispatcher.announce(store.transitions.cancel(job, _EXPIRED))
     dispatcher.announce(JobUpdates(resumed=store.overdue.wake()))
     dispatcher.redeliver()
 

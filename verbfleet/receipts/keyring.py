@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from verbfleet.errors import Misconfigured, Refusal, Unavailable
 from verbfleet.receipts.ed25519 import PrivateKey, PublicKey
+from verbfleet.sandbox.process import readable_folder_of
 from verbfleet.schemas.receipts import RecordedKey
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import Database
@@ -31,6 +32,7 @@ def signing_key(settings: Settings, database: Database) -> PrivateKey:
     path = settings.signing_key or settings.home / KEY_FILE
     try:
         if settings.signing_key is None and not path.exists():
+            _require_hidden(path)
             # A link cannot replace a file, so processes that race here all end up with the winner's key.
             _write(PrivateKey(), path, os.link)
         found = path.stat()
@@ -65,12 +67,21 @@ def recorded_keys(database: Database) -> list[RecordedKey]:
 
 @lru_cache(maxsize=4)
 def _load(path: Path, version: tuple[int, ...], database: Database) -> PrivateKey:
+    _require_hidden(path)
     with path.open("rb") as file:
         key = PrivateKey.first_in(file.read(MAX_KEY_BYTES).decode(errors="replace"))
     if key is None:
         raise Misconfigured(f"the signing key {path} is not an unencrypted Ed25519 key in PEM; {HOW_TO_MAKE}")
     _record(key.public, database)
     return key
+
+
+def _require_hidden(path: Path) -> None:
+    if folder := readable_folder_of(path):
+        raise Misconfigured(
+            f"the signing key {path} lies under {folder}, which code in the sandbox can read; "
+            "keep it elsewhere (VERBFLEET_SIGNING_KEY or VERBFLEET_HOME), and replace it if it has been used"
+        )
 
 
 def _record(key: PublicKey, database: Database) -> None:

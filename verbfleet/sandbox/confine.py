@@ -69,8 +69,7 @@ def confine(library_folders: Sequence[str], disk_bytes: int | None = None) -> st
     open_files = min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     folders = [Path(folder) for folder in library_folders]
-    code = [PACKAGE, Path(os.__file__).parent, *(path for folder in folders for path in _libraries(folder))]
-    system = [Path(sys.base_exec_prefix, sys.platlibdir), *map(Path, SHARED_OBJECTS + MACHINE_SIZE)]
+    code, system = readable_paths(folders)
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     _drop_capabilities(code)
     layers = []
@@ -81,6 +80,13 @@ def confine(library_folders: Sequence[str], disk_bytes: int | None = None) -> st
         seccomp.allow_computing_only(writing=bool(scratch))
         layers.append("seccomp")
     return "+".join(layers) or "process"
+
+
+def readable_paths(library_folders: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """All that a confined child can read: its code, and the system's files."""
+    libraries = (path for folder in library_folders for path in _libraries(folder))
+    system = [Path(sys.base_exec_prefix, sys.platlibdir), *map(Path, SHARED_OBJECTS + MACHINE_SIZE)]
+    return [PACKAGE, Path(os.__file__).parent, *libraries], system
 
 
 def _libraries(folder: Path) -> list[Path]:

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import psutil
 
 from verbfleet.errors import Crashed, Refusal, VerbfleetError
-from verbfleet.sandbox import kernel, wire
+from verbfleet.sandbox import confine, kernel, wire
 from verbfleet.sandbox.confine import ENVIRONMENT, LIBRARIES
 from verbfleet.sandbox.wire import Frame
 from verbfleet.sandbox.workspace import Workspace
@@ -274,6 +274,12 @@ def _spawn(
 
 
 @cache
+def readable_folder_of(path: Path) -> Path | None:
+    """The folder that holds `path` and that a sandbox can read, if there is one."""
+    code, system = confine.readable_paths([Path(folder) for folder in _library_folders()])
+    return next((root for root in code + system if path.resolve().is_relative_to(root.resolve())), None)
+
+
 def _library_folders() -> list[str]:
     """Where the worker finds the child's libraries. With the standard library, they are the child's path."""
     specs = map(importlib.util.find_spec, LIBRARIES)

@@ -19,6 +19,8 @@ FINAL_STATES: frozenset[State] = frozenset({"done", "failed", "cancelled"})
 DEFAULT_SCOPE = "default"
 DEFAULT_QUEUE = "verbfleet"
 
+Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{0,200}$")]
+
 
 class Meta(Document):
     """Who sends a request, and how it is queued. Over HTTP the token sets `scope` and `actor`."""
@@ -27,11 +29,15 @@ class Meta(Document):
     actor: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,120}$")] | None = None
     idempotency_key: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$")] | None = None
     queue: Name | None = None
+    priority: Annotated[int, Field(ge=-9, le=9)] | None = None
+    """Among a scope's queued jobs, the highest goes first. The default is 0."""
+    labels: Annotated[dict[Name, Label], Field(max_length=16)] | None = None
+    """The caller's own names for the job, to list jobs by."""
 
 
 class Request(Document):
     meta: Meta | None = None
-    """Scope, actor, idempotency key and queue."""
+    """Scope, actor, idempotency key, queue, priority and labels."""
     verification: str | JsonObject | None = None
     """A `verify-tools` report or its pin. When given, it must be for the code that the worker runs."""
 
@@ -215,6 +221,10 @@ class Job(Findings):
     """Who sent it, if they said."""
     queue: str = DEFAULT_QUEUE
     """The queue that it was sent to."""
+    priority: int = 0
+    """Its place among its scope's queued jobs: the highest goes first."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """As its request, or its parent's, gave them."""
     state: State
     """`queued`, `running`, `waiting`, `done`, `failed` (the fleet could not do it) or `cancelled`."""
     question: Question | None = None
@@ -258,3 +268,11 @@ class Job(Findings):
 class JobPage(Report):
     jobs: list[Job]
     next_cursor: str | None = None
+
+
+class Erased(Report):
+    """How much an erasure deleted."""
+
+    jobs: int
+    nouns: int
+    blobs: int

@@ -1,6 +1,7 @@
 """The database's query classes, built once."""
 
 from verbfleet.settings import Settings
+from verbfleet.store.database.callbacks import Callbacks
 from verbfleet.store.database.connection import Database
 from verbfleet.store.database.events import Events
 from verbfleet.store.database.jobs import Jobs
@@ -24,6 +25,7 @@ class Store:
         self.workers = Workers(self.database)
         self.packs = Packs(self.database)
         self.events = Events(self.database, settings)
+        self.callbacks = Callbacks(self.database)
         self.journal = Journal(self.database, self.nouns)
         self.jobs = Jobs(self.database, self.events, settings)
         self.transitions = Transitions(self.database, self.nouns, self.journal, self.events, settings)

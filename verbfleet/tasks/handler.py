@@ -1,23 +1,25 @@
-"""What a pool process does with a message: accept it if need be, then claim and run its job."""
+"""What a pool process does with a message: accept a caller's request, or run the queue's next job."""
 
 import json
+import logging
 from datetime import UTC, datetime
-from typing import Any
 
-from verbfleet.broker.publisher import TASK_PREFIX, Publisher
-from verbfleet.errors import NotFound, Refusal, TooLarge
+from verbfleet.broker import task_events
+from verbfleet.broker.publisher import Publisher
+from verbfleet.errors import NotFound, Refusal
+from verbfleet.jobs.brokered import BrokerDispatcher
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.intake import Admission, Sender, blocked
+from verbfleet.jobs.logs import fields
 from verbfleet.jobs.runner import Runner, summary
-from verbfleet.schemas.canonical import MAX_DEPTH, JsonObject
 from verbfleet.schemas.job import Job, JobError
 from verbfleet.store.database.jobs import JOB_ID
 from verbfleet.store.database.updates import JobUpdates, QueuedJob
 from verbfleet.store.database.workers import this_release
 from verbfleet.tasks.controls import CONTROLS, control
+from verbfleet.tasks.message import Message
 
-Summary = dict[str, str | None]
-"""A task's return value. It goes to Flower, and not to the caller."""
+log = logging.getLogger(__name__)
 
 
 class Requeue(Exception):
@@ -26,105 +28,123 @@ class Requeue(Exception):
 
 class MessageHandler:
     def __init__(self, fleet: Fleet, publisher: Publisher, runner: Runner) -> None:
+        assert isinstance(fleet.dispatcher, BrokerDispatcher)
         self._fleet = fleet
-        self._jobs = fleet.store.jobs
+        self._store = fleet.store
+        self._dispatcher = fleet.dispatcher
         self._publisher = publisher
         self._runner = runner
+        self._last_scope = ""
 
-    def handle(self, task_id: str, task: str, queue: str, body: str | None, *, revoked: bool) -> Summary:
-        """`body` is None in the fleet's own messages, whose jobs were accepted before they were sent."""
-        name = task.removeprefix(TASK_PREFIX)
-        if body is None:
-            return self._cancel(task_id) if revoked else self._run(task_id)
-        if name in CONTROLS:
-            return self._control(task_id, name, body)
-        sender = Sender(queue=queue)
-        if not JOB_ID.fullmatch(task_id):
-            return self._reply(task_id, _invalid_id(task_id, name, sender))
-        job, is_new = self._admit(task_id, name, body, sender)
+    def handle(self, message: Message) -> None:
+        if message.body is None:
+            if message.revoked:
+                revoke(self._fleet, message.task_id)
+            self._run_next(message.route)
+        elif message.name in CONTROLS:
+            self._control(message)
+        elif not JOB_ID.fullmatch(message.task_id):
+            self._reply_with_callbacks(message, _invalid_id(message))
+        else:
+            self._accept(message)
+
+    def _run_next(self, route: str) -> None:
+        if self._runner.stop.requested:
+            raise Requeue
+        queue, _, needs = route.partition(":")
+        transitions, name = self._store.transitions, self._runner.name
+        claim = transitions.claim_next(queue, needs, name, self._last_scope)
+        if claim is None and transitions.has_startable(queue, needs):
+            # Either another slot was taking the scope's last job just then, or the job is for a newer worker.
+            claim = transitions.claim_next(queue, needs, name, self._last_scope)
+            if claim is None:
+                raise Requeue
+        if claim is None:
+            return
+        job_id, scope, parent_id = claim.version[:3]
+        self._last_scope = scope
+        self._dispatcher.send_events(task_events.started(job_id, claim.verb, scope, parent_id))
+        state = summary(job_id, self._runner.run_claimed(claim))["state"]
+        if state in ("queued", "waiting"):
+            self._dispatcher.send_events([task_events.paused(job_id, state)])
+        if self._fleet.settings.max_running_jobs:
+            # Messages that arrived while the scope was at its limit started nothing, and are gone.
+            self._dispatcher.announce(JobUpdates(resumed=self._store.overdue.oldest_queued(scope)))
+
+    def _accept(self, message: Message) -> None:
+        """The job is only queued. Running it here would put it ahead of other scopes' jobs."""
+        task_id = message.task_id
+        job, is_new = self._admit(message)
+        callbacks = message.callbacks()
+        owed = callbacks and self._store.callbacks.add(job.id, task_id, callbacks)
+        if job.id != task_id and not job.ended:  # An idempotency key led to an earlier job.
+            self._store.jobs.add_alias(job.id, task_id)
+        elif message.revoked:
+            revoke(self._fleet, task_id)
+        if owed or message.revoked or job.id != task_id:
+            job = self._store.jobs.get(job.id) or job
         if job.ended:
-            return self._reply(task_id, job)
-        if job.id != task_id:
-            return self._follow(task_id, job)
-        if revoked:
-            return self._cancel(job.id)
-        if job.queue == sender.queue and self._runner.can_meet(job.needs):
-            return self._run(job.id)
-        if is_new:
-            self._fleet.dispatcher.announce(JobUpdates(new=[QueuedJob.of(job)]))
-        return {"state": job.state}
+            self._reply(task_id, job)
+            self._dispatcher.send_events([task_events.ended(task_id, job)])
+            if owed:
+                self._dispatcher.send_owed_callbacks(job)
+            return
+        if job.state == "queued" and job.id == task_id:
+            self._dispatcher.announce(JobUpdates(new=[QueuedJob.of(job)]))
+        if is_new and job.queue != message.route and not self._dispatcher.is_served(job.queue):
+            log.warning("no worker serves the job's queue", extra=fields(job_id=job.id, queue=job.queue))
 
-    def _admit(self, task_id: str, verb: str, body: str, sender: Sender) -> Admission:
+    def _admit(self, message: Message) -> Admission:
+        intake, verb = self._fleet.intake, message.name
         try:
             try:
                 self._fleet.verbs.require(verb)
             except NotFound:
-                self._leave_to_newer_workers(sender.queue)
+                self._leave_to_newer_workers(message.route)
                 raise
-            args, request = self._parse(body)
-            if args:
-                raise Refusal("send the request as the task's kwargs, with no args")
-            return self._fleet.intake.admit(task_id, verb, request, sender)
+            intake.require_size(len(message.body or ""), "the message")
+            return intake.admit(message.task_id, verb, message.request(), message.sender())
         except Refusal as refusal:
             name = verb if JOB_ID.fullmatch(verb) else "unknown"
-            return self._fleet.intake.refuse(task_id, name, refusal, sender)
+            return intake.refuse(message.task_id, name, refusal, message.refused_sender())
 
     def _leave_to_newer_workers(self, queue: str) -> None:
-        workers = self._fleet.store.workers.alive()
+        workers = self._store.workers.alive()
         if any(worker.release > this_release() and queue in worker.queues for worker in workers):
             raise Requeue
 
-    def _run(self, job_id: str) -> Summary:
-        if self._runner.stop.requested:
-            raise Requeue
-        if (updates := self._runner.run(job_id)) is not None:
-            return summary(job_id, updates)
-        job = self._jobs.get(job_id)
-        if job is not None and job.state == "queued" and self._runner.can_meet(job.needs):
-            raise Requeue  # It is for a newer worker.
-        return {"state": job.state if job else "not in this fleet's database"}
-
-    def _cancel(self, job_id: str) -> Summary:
-        job = self._jobs.get(job_id)
-        return {"state": self._fleet.service(job.scope).cancel(job_id).state} if job else {}
-
-    def _follow(self, task_id: str, job: Job) -> Summary:
-        """An idempotency key led to an earlier job, which this caller awaits under another id."""
-        if self._jobs.add_alias(job.id, task_id):
-            return {"state": job.state}
-        return self._reply(task_id, self._jobs.get(job.id) or job)
-
-    def _control(self, task_id: str, name: str, body: str) -> Summary:
+    def _control(self, message: Message) -> None:
         try:
-            job = control(self._fleet, name, *self._parse(body))
+            self._fleet.intake.require_size(len(message.body or ""), "the message")
+            job = control(self._fleet, message.name, *message.arguments())
         except Refusal as refusal:
-            self._publisher.post(results={task_id: json.dumps({"error": JobError.of(refusal).to_json()})})
-            return {"code": refusal.code}
-        return self._reply(task_id, job)
+            reply = {"error": JobError.of(refusal).to_json()}
+            self._publisher.post(results={message.task_id: json.dumps(reply)}, about=message.job_named())
+            if callbacks := message.callbacks():
+                self._dispatcher.send_callbacks(message.task_id, callbacks, reply)
+        else:
+            self._reply_with_callbacks(message, job)
 
-    def _reply(self, task_id: str, job: Job) -> Summary:
-        self._publisher.post(results={task_id: job.model_dump_json(by_alias=True)})
-        return summary(job.id, JobUpdates(settled=[job]))
+    def _reply_with_callbacks(self, message: Message, job: Job) -> None:
+        """For a task that has no row of its own."""
+        self._reply(message.task_id, job)
+        if callbacks := message.callbacks():
+            self._dispatcher.send_callbacks(message.task_id, callbacks, job.to_json())
 
-    def _parse(self, body: str) -> tuple[list[Any], JsonObject]:
-        self._fleet.intake.require_size(len(body), "the message")
-        try:
-            parts = json.loads(body)
-        except RecursionError:
-            raise TooLarge(f"the request is nested more than {MAX_DEPTH} levels deep") from None
-        except ValueError:
-            raise Refusal(
-                "the message is not JSON, which is the only serializer that workers accept"
-            ) from None
-        match parts:
-            case [list() as args, dict() as kwargs, *_]:
-                return args, kwargs
-        raise Refusal("the message must be [args, kwargs, options], as in version 2 of Celery's protocol")
+    def _reply(self, task_id: str, job: Job) -> None:
+        self._publisher.post(results={task_id: job.model_dump_json(by_alias=True)}, about=job.id)
 
 
-def _invalid_id(task_id: str, verb: str, sender: Sender) -> Job:
+def revoke(fleet: Fleet, task_id: str) -> None:
+    if job := fleet.store.jobs.get(task_id):
+        fleet.dispatcher.announce(
+            fleet.store.transitions.cancel(job, JobError(code="cancelled", message="revoked"))
+        )
+
+
+def _invalid_id(message: Message) -> Job:
     """A blocked job that is not stored, since its id cannot be a key."""
     refusal = Refusal("a task id becomes the job's id: use up to 200 letters, digits and _ . : @ = + -")
     now = datetime.now(UTC)
-    job = {"id": task_id, "verb": verb, "scope": sender.scope, "created_at": now, "finished_at": now}
-    return Job.model_validate({**dict(blocked(refusal)), **job, "state": "done"})
+    job = {"id": message.task_id, "verb": message.name, "scope": Sender().scope, "state": "done"}
+    return Job.model_validate({**dict(blocked(refusal)), **job, "created_at": now, "finished_at": now})

@@ -13,7 +13,8 @@ from verbfleet.errors import Unavailable
 from verbfleet.jobs.logs import fields, whereabouts
 from verbfleet.tasks.controls import CONTROLS
 from verbfleet.tasks.guard import UNKNOWN_TASK, GuardedRequest
-from verbfleet.tasks.handler import MessageHandler, Requeue, Summary
+from verbfleet.tasks.handler import MessageHandler, Requeue
+from verbfleet.tasks.message import Message
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,10 @@ log = logging.getLogger(__name__)
 def register_tasks(
     app: Celery, verbs: Iterable[str], handler: Callable[[], MessageHandler], back_off_seconds: float
 ) -> None:
-    def task(self: Any, name: str, queue: str, body: str | None, revoked: bool) -> Summary:
+    def task(self: Any, *message: Any) -> None:
         """Celery drops a message whose task raises, and it may be the only copy of a request."""
         try:
-            return handler().handle(self.request.id, name, queue, body, revoked=revoked)
+            return handler().handle(Message(*message))
         except Requeue:
             time.sleep(back_off_seconds / 10)
         except Unavailable as error:
@@ -36,4 +37,6 @@ def register_tasks(
         raise Reject("put back", requeue=True)
 
     for name in (*(TASK_PREFIX + name for name in (*verbs, *CONTROLS)), UNKNOWN_TASK):
-        app.task(task, name=name, bind=True, shared=False, lazy=False, Request=GuardedRequest)
+        app.task(
+            task, name=name, bind=True, shared=False, lazy=False, Request=GuardedRequest, send_events=False
+        )

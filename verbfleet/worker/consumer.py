@@ -27,10 +27,6 @@ class ResilientConsumer(GuardedConsumer):
         super().register_with_event_loop(hub)
         # Celery often misses a slot's death until its own check, which comes every five seconds.
         hub.call_repeatedly(0.25, self.pool.maintain_pool)
-        hub.call_repeatedly(0.1, self._flush_events)
-
-    def on_send_event_buffered(self) -> None:
-        """Events are flushed by the timer above. One by one, they took 40% of this process's time."""
 
     def on_connection_error_after_connected(self, exc: Exception) -> None:
         """Celery 5.7 goes on using a dead channel for the messages of running jobs, and dies of it.

@@ -22,10 +22,12 @@ from verbfleet.store.blobs.folder import STAGING, Folder
 from verbfleet.store.blobs.store import open_blobs
 from verbfleet.store.database import schema
 from verbfleet.store.database.connection import Database
+from verbfleet.store.maintenance.integrity import describe_lost, lost_blobs
 from verbfleet.store.store import Store
 from verbfleet.worker.status import fleet_status
 from verbfleet.workflow.resources import unverified
 
+CHECKED_JOBS = 1000
 LOW_DISK_BYTES = 1 << 30
 
 
@@ -48,6 +50,7 @@ class Doctor:
         checks: list[tuple[str, Callable[[], Iterator[Finding]], str]] = [
             ("database", self._database, "Start it or make room; see VERBFLEET_DATABASE_URL."),
             ("blobs", self._blobs, "Mend VERBFLEET_BLOB_URL, its credentials or permissions, or free space."),
+            ("stored files", self._stored_files, "Run `verbfleet doctor` again."),
             ("broker", self._broker, "Start Redis (or `verbfleet up`), or mend VERBFLEET_BROKER_URL."),
             ("cache", self._cache, "Start its Redis or make room; see VERBFLEET_CACHE_URL."),
             ("workers", self._workers, "Run `verbfleet doctor` again."),
@@ -86,6 +89,17 @@ class Doctor:
         backend.create(probe, b"probe")
         backend.delete(probe)
         yield self._owned("blobs", backend.location, blobs.fleet_id(), "VERBFLEET_BLOB_URL")
+
+    def _stored_files(self) -> Iterator[Finding]:
+        if not {"schema", "blobs"} <= self._passed:
+            return
+        with closing(Database(self._settings)) as database:
+            lost = lost_blobs(database, open_blobs(self._settings), newest=CHECKED_JOBS)
+        if lost:
+            fix = "Copy them from a backup, or send the same files and requests again."
+            yield Finding("stored files", "fail", describe_lost(lost), fix)
+        else:
+            yield Finding("stored files", "ok", f"those of the newest {CHECKED_JOBS:,} jobs are intact")
 
     def _broker(self) -> Iterator[Finding]:
         if (url := self._settings.broker_url) is None:

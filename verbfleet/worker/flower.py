@@ -18,7 +18,7 @@ from verbfleet.errors import Misconfigured
 from verbfleet.jobs.logs import log_to_stderr
 from verbfleet.settings import Settings
 
-# Workers leave these out, but a caller with `task_send_sent_event` reports its own arguments.
+# A job's own events hold no data here. Other apps' events do, as does a caller's `task-sent`.
 _DATA_FIELDS = ("args", "kwargs", "result", "exception", "traceback")
 
 log = logging.getLogger(__name__)
@@ -82,4 +82,6 @@ def _is_loopback(host: str) -> bool:
 
 
 def _without_data(event: dict[str, Any]) -> dict[str, Any]:
+    if "job_id" in event:
+        return event
     return event | {name: "(not shown)" for name in _DATA_FIELDS if event.get(name)}

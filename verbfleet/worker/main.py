@@ -1,6 +1,6 @@
 """A worker: checks its fleet and its code, then serves its queues from a pool of slots.
 
-The main process only talks to the broker. It holds no thread and no database connection, because it forks
+The main process only talks to the broker. It keeps no thread and no database connection, because it forks
 a new slot whenever one dies.
 """
 
@@ -22,19 +22,23 @@ from celery.exceptions import SecurityWarning
 
 from verbfleet.broker.app import create_app
 from verbfleet.errors import Unavailable
+from verbfleet.jobs import tracing
 from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.intake import require_queue
 from verbfleet.jobs.logs import fields, log_to_stderr
 from verbfleet.jobs.sweeper import sweep, sweep_seconds
 from verbfleet.jobs.ticker import Ticker
+from verbfleet.jobs.upgrades import NodeSets
 from verbfleet.receipts.keyring import signing_key
 from verbfleet.schemas.job import DEFAULT_QUEUE, Meta
+from verbfleet.store.blobs.local import ErasedCopies
 from verbfleet.store.database.updates import route_of
 from verbfleet.store.database.workers import WorkerInfo, this_release
 from verbfleet.tasks.handler import MessageHandler
 from verbfleet.tasks.register import register_tasks
 from verbfleet.worker.consumer import ResilientConsumer
+from verbfleet.worker.revocations import cancel_on_revoke
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +57,14 @@ class Worker:
         self._fleet = fleet
         self._publisher = fleet.publisher
         self._name = name or f"{socket.gethostname()}-{os.getpid()}"
+        self._publisher.hostname = self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}"
         self._concurrency = concurrency or _cores()
         self._queues = tuple(dict.fromkeys(queues)) or (DEFAULT_QUEUE,)
         for queue in self._queues:
             Meta.parse({"queue": require_queue(queue)}, f"--queue {queue!r}")
         self._stop = StopSignal()
         self._info: WorkerInfo
+        self._provides: list[str]
         self._handler: MessageHandler
 
     def run(self) -> int:
@@ -71,6 +77,7 @@ class Worker:
         register_tasks(
             self._app, self._fleet.verbs.runnable, lambda: self._handler, min(1, sweep_seconds(settings))
         )
+        cancel_on_revoke(self._fleet)
         signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._start_slot)
         signals.worker_process_shutdown.connect(self._end_slot)
@@ -80,11 +87,10 @@ class Worker:
         warnings.filterwarnings("ignore", category=SecurityWarning)
         get_logger().propagate = True
         logging.getLogger("celery.app.trace").setLevel(logging.ERROR)  # It repeats each "put back".
-        provides = self._fleet.verbs.packs.provides
         celery = self._app.Worker(
-            hostname=self._name if "@" in self._name else f"{self._name}@{socket.gethostname()}",
+            hostname=self._publisher.hostname,
             concurrency=self._concurrency,
-            queues=[route_of(queue, need) for queue in self._queues for need in (None, *provides)],
+            queues=[route_of(queue, need) for queue in self._queues for need in (None, *self._provides)],
             consumer_cls=ResilientConsumer,
             without_mingle=True,
             without_gossip=True,
@@ -120,6 +126,7 @@ class Worker:
         fleet.identity.require_broker(
             self._publisher.claim_fleet_id(fleet.identity.fleet_id), self._publisher.location
         )
+        tracing.require_exporter()
         fleet.resources.verify_at_boot()
         signing_key(fleet.settings, fleet.store.database)  # A wrong key stops the worker, not each job.
         sandbox = fleet.resources.sandbox_level
@@ -134,6 +141,10 @@ class Worker:
         )
         for pack in fleet.verbs.packs.loaded:
             fleet.store.packs.register(pack.manifest)
+        self._provides = [
+            *fleet.verbs.packs.provides,
+            *NodeSets(fleet.store.metadata).register(fleet.resources.node_ids),
+        ]
         fleet.store.workers.delete_dead()
         fleet.store.workers.heartbeat(self._info, fleet.settings.lease_seconds)
 
@@ -144,10 +155,16 @@ class Worker:
         if current_process().index == 0:
             action = partial(sweep, fleet.store, fleet.dispatcher, fleet.settings, self._info)
             Ticker("sweeper", sweep_seconds(fleet.settings), action)
+            Ticker(
+                "copies",
+                sweep_seconds(fleet.settings),
+                ErasedCopies(fleet.settings, fleet.store.metadata).drop,
+            )
         fleet.resources.sandbox.warm()
 
     def _end_slot(self, **_: object) -> None:
         self._fleet.close()
+        tracing.flush()
 
     def _ready(self, **_: object) -> None:
         info = self._info

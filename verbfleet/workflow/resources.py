@@ -19,7 +19,7 @@ from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.job import DEFAULT_SCOPE
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
-from verbfleet.store.database.adoptions import Adoptions
+from verbfleet.store.database.adoptions import Adoptions, Change
 from verbfleet.store.database.connection import Database
 from verbfleet.store.database.metadata import FleetMetadata
 from verbfleet.store.database.nouns import Nouns
@@ -34,7 +34,7 @@ class WorkerResources:
     blobs: Blobs
     cache: Cache
     _verification: Verification | None = field(default=None, init=False)
-    _catalogs: dict[str, tuple[int, Catalog]] = field(default_factory=dict, init=False)
+    _catalogs: dict[str, tuple[Change, Catalog]] = field(default_factory=dict, init=False)
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -44,12 +44,25 @@ class WorkerResources:
     def sandbox_level(self) -> str:
         return self.verification.sandbox_level
 
+    @property
+    def node_ids(self) -> list[str]:
+        """The nodes that every scope has on this worker."""
+        return list(builtin_catalog())
+
     def catalog(self, scope: str, latest: int | None = None, as_of: int | None = None) -> Catalog:
-        """Reads the changes since this process last looked, unless it has seen the `latest` already."""
-        seen, catalog = self._catalogs.get(scope) or (0, builtin_catalog())
-        if seen != latest and (changes := Adoptions(self.database).history(scope, after=seen)):
-            seen, catalog = changes[-1].seq, catalog.including(change.contract for change in changes)
-            self._catalogs[scope] = seen, catalog
+        """Reads the changes since this process last looked, unless the scope's `latest` is none."""
+        if latest == 0:
+            self._catalogs.pop(scope, None)
+            return builtin_catalog()
+        last, catalog = self._catalogs.pop(scope, None) or (None, builtin_catalog())
+        changes = Adoptions(self.database).history(scope, after=last.seq - 1 if last else 0)
+        if last and changes[:1] != [last]:  # The scope was erased, and its history began again.
+            return self.catalog(scope, latest, as_of)
+        if new := changes[1:] if last else changes:
+            last, catalog = new[-1], catalog.including(change.contract for change in new)
+        if last:
+            self._catalogs[scope] = last, catalog
+        seen = last.seq if last else 0
         if as_of is None or as_of == seen:
             return catalog
         return builtin_catalog().including(Adoptions(self.database).as_of(scope, as_of))

@@ -222,3 +222,39 @@ def test_s3_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(Misconfigured, match=r"verbfleet\[s3\]"):
         open_blobs(Settings(blob_url="s3://bucket"))
+
+
+@pytest.mark.parametrize(
+    "store", [lambda b, d: b.put("a", d), lambda b, d: b.put_stream("a", io.BytesIO(d), 99)]
+)
+def test_storing_the_same_content_mends_a_damaged_blob(blobs, store):
+    pin, other = store(blobs, b"the right content"), blobs.put("b", b"another valid blob")
+    [path, other_path] = sorted(file.path for file in files(blobs))
+    stored = blobs.backend.open(path).read()
+    for damaged in (
+        stored.replace(b"right", b"wrong"),
+        stored[:9],
+        b"",
+        blobs.backend.open(other_path).read(),
+    ):
+        blobs.backend.delete(path)
+        blobs.backend.create(path, damaged)
+        assert store(blobs, b"the right content") == pin != other
+        assert blobs.get("a", pin) == b"the right content"
+
+
+def test_s3_gets_the_region_of_aws_region_and_no_checksum_that_other_vendors_refuse(s3, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    blobs, sent = open_blobs(Settings(blob_url=s3.new_bucket())), []
+    blobs.backend.client.meta.events.register(
+        "before-send", lambda request, **_: sent.append(request.headers)
+    )
+    assert [blobs.get("a", blobs.put("a", data)) for data in (b"small", LARGE)] == [b"small", LARGE]
+    assert all(b"/eu-north-1/s3/" in headers["Authorization"] for headers in sent)
+    assert [name for headers in sent for name in headers if "checksum" in name.lower()] == []
+
+
+def test_an_endpoint_without_a_scheme_is_named(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"127.0.0.1:{s3.port}")
+    with pytest.raises(Misconfigured, match="AWS_ENDPOINT_URL must start with https://"):
+        open_blobs(Settings(blob_url="s3://bucket")).put("a", b"")

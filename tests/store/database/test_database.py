@@ -32,6 +32,7 @@ def empty(request, tmp_path):
     return new_database(request.param, tmp_path, empty=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")  # Those are compared on PostgreSQL only.
 def test_the_migrations_build_exactly_the_models(empty):
     database = Database(Settings(database_url=empty))
     assert database.migrate() is None

@@ -5,6 +5,7 @@ from sqlalchemy import text
 
 from tests.support.databases import new_database
 from verbfleet.settings import Settings
+from verbfleet.store.database import next_job
 from verbfleet.store.database import statements as sql
 from verbfleet.store.database.connection import Database
 from verbfleet.store.database.tables.jobs import jobs
@@ -42,3 +43,15 @@ def test_one_job_is_found_by_its_id_and_not_by_reading_the_backlog(idle, name):
         expanded = compiled.construct_expanded_state(given)
         plan = connection.exec_driver_sql(f"EXPLAIN {expanded.statement}", expanded.parameters).scalars()
         assert "jobs_by_id" in "\n".join(plan)
+
+
+def test_the_next_job_is_found_without_reading_the_backlog(idle):
+    with idle.transaction() as connection:
+        connection.execute(text(IDLE.split(";")[0].replace("'done'", "'queued'")))
+        given = {"on_queue": "verbfleet", "with_needs": "", "last_scope": "", "max_running": 9}
+        compiled = next_job.CLAIM_NEXT.compile(connection, column_keys=[])
+        expanded = compiled.construct_expanded_state(given | {"mine": 1, "due_in": 1, "grace": 1})
+        explain = f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {expanded.statement}"
+        plan = connection.exec_driver_sql(explain, expanded.parameters).scalar()[0]["Plan"]
+        connection.rollback()
+    assert plan["Actual Rows"] == 1 and plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 100

@@ -230,17 +230,14 @@ def test_an_older_worker_leaves_a_job_to_a_newer_one_on_its_queue_while_that_liv
     assert store.transitions.claim("a", "older")
 
 
-def test_only_what_a_queue_cannot_be_holding_is_resent_and_only_by_one_sweeper(store):
+def test_an_overdue_backlog_is_resent_by_only_one_sweeper(store):
     for name in "abcde":
         store.jobs.accept(new(name))
-        let_pass(store, 0.1)
-    assert store.overdue.take_unsent("verbfleet", 0) == []
+    assert store.overdue.backlogs() == []
     let_pass(store, 6)
-    assert store.overdue.queues() == ["verbfleet"]
-    assert store.overdue.take_unsent("verbfleet", 5) == []
-    assert ids(store.overdue.take_unsent("verbfleet", 3)) == ["a", "b"]
-    taken = together(lambda _: ids(store.overdue.take_unsent("verbfleet", 0)), range(4))
-    assert sorted(name for batch in taken for name in batch) == ["c", "d", "e"]
+    [backlog] = store.overdue.backlogs()
+    taken = together(lambda _: ids(store.overdue.take_startable(backlog)), range(4))
+    assert sorted(name for batch in taken for name in batch) == list("abcde")
 
 
 def test_a_result_is_owed_until_it_is_marked_as_published(store):

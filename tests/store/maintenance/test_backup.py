@@ -93,7 +93,7 @@ def test_a_backup_of_a_busy_fleet_is_of_one_moment(database, tmp_path):
     writer.start()
     going.wait(60)
     try:
-        contents = backup.back_up(settings, tmp_path / "backup")
+        contents, _ = backup.back_up(settings, tmp_path / "backup")
     finally:
         enough.set()
         writer.join()

@@ -7,6 +7,10 @@ from typing import Protocol
 class Cache(Protocol):
     """Bytes by key, for a while. No method raises: whatever cannot be read or written is a miss."""
 
+    @property
+    def secret(self) -> bytes:
+        """The key that authenticates entries. It is never stored in the cache."""
+
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
     def set_many(self, items: Mapping[str, bytes]) -> None:

@@ -96,6 +96,14 @@ class FileIndex:
         query = "SELECT key, size FROM entries WHERE expires > ?"
         return self._run(lambda db: dict(db.execute(query, (time.time(),))))
 
+    def erase(self, scope: str) -> None:
+        def erase(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM entries WHERE key GLOB ?", (f"*:{scope}:*",))
+            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # Or the free pages would keep them.
+
+        if self._path.exists():
+            self._run(erase)
+
     def clear(self) -> None:
         script = "DELETE FROM entries; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
         try:

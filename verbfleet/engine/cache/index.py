@@ -33,4 +33,7 @@ class Index(Protocol):
     def sizes(self) -> dict[str, int]:
         """The size of every entry, by key."""
 
+    def erase(self, scope: str) -> None:
+        """Delete every entry whose key has the form `KIND:SCOPE:...`."""
+
     def clear(self) -> None: ...

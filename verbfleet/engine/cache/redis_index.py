@@ -131,6 +131,13 @@ class RedisIndex:
             known = {key.decode(): int(size) for key, size in self._redis.hscan_iter(SIZES, count=1000)}
         return {key: known.get(key, 0) for key in live}
 
+    def erase(self, scope: str) -> None:
+        with redis_errors(self.location):
+            names = self._redis.scan_iter(f"{ENTRY}*:{scope}:*", 1000)
+            keys = [name.decode().removeprefix(ENTRY) for name in names]
+        for start in range(0, len(keys), 1000):
+            self.delete(keys[start : start + 1000])
+
     def clear(self) -> None:
         with redis_errors(self.location):
             keys = list(self._redis.scan_iter(f"{PREFIX}*", 1000))

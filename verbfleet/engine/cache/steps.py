@@ -1,5 +1,6 @@
 """The step cache as a run sees it: entries and column values, each checked before it is believed."""
 
+import hmac
 import json
 import threading
 import time
@@ -23,11 +24,13 @@ class StepCache:
         self._renewed = time.monotonic()
 
     def read(self, keys: Sequence[str]) -> list[JsonObject | None]:
-        return [_unseal(key, sealed) for key, sealed in zip(keys, self._cache.get_many(keys), strict=True)]
+        return [
+            self._verified(key, sealed) for key, sealed in zip(keys, self._cache.get_many(keys), strict=True)
+        ]
 
     def write(self, entries: Mapping[str, JsonObject], values: Mapping[str, bytes] = {}) -> None:
         items = {self._value_key(digest): data for digest, data in values.items()}
-        self._cache.set_many(items | {key: _seal(key, entry) for key, entry in entries.items()})
+        self._cache.set_many(items | {key: self._sealed(key, entry) for key, entry in entries.items()})
 
     def values(self, digests: Sequence[str]) -> list[bytes] | None:
         """All of them, or None if any is missing or corrupt."""
@@ -63,12 +66,28 @@ class StepCache:
         for key in list(self._locks):
             self.unlock(key)
 
+    def _sealed(self, key: str, entry: JsonObject) -> bytes:
+        body = compact(entry)
+        return self._mac(key, body) + body
+
+    def _verified(self, key: str, sealed: bytes | None) -> JsonObject | None:
+        if sealed is None or not hmac.compare_digest(self._mac(key, sealed[64:]), sealed[:64]):
+            return None
+        entry: JsonObject = json.loads(sealed[64:])
+        return entry
+
+    def _mac(self, key: str, body: bytes) -> bytes:
+        """It covers the entry's key, and through their digests its values, so none can be swapped."""
+        return hmac.digest(self._cache.secret, key.encode() + b"\n" + body, "sha256").hex().encode()
+
     def _value_key(self, digest: str) -> str:
         return f"value:{self._scope}:{digest}"
 
 
 class PrivateCache:
     """A cache in memory that one job has to itself."""
+
+    secret = b""
 
     def __init__(self) -> None:
         self._items: dict[str, bytes] = {}
@@ -88,16 +107,3 @@ class PrivateCache:
 
     def unlock(self, key: str, holder: str) -> None:
         """Nobody else can be waiting."""
-
-
-def _seal(key: str, entry: JsonObject) -> bytes:
-    """The checksum covers the key too, so that an entry is worthless under any other."""
-    body = compact(entry)
-    return sha256(key.encode() + body).encode() + body
-
-
-def _unseal(key: str, sealed: bytes | None) -> JsonObject | None:
-    if sealed is None or sha256(key.encode() + sealed[64:]).encode() != sealed[:64]:
-        return None
-    entry: JsonObject = json.loads(sealed[64:])
-    return entry

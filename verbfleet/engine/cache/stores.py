@@ -1,9 +1,11 @@
 """The step cache's storage: an index in Redis or a local file, with large values in the blob store."""
 
 import logging
+import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from verbfleet.engine.cache.file_index import FileIndex
@@ -13,9 +15,11 @@ from verbfleet.schemas.canonical import sha256
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.backend import Backend
 from verbfleet.store.blobs.store import open_blobs
+from verbfleet.store.database.metadata import FleetMetadata
 
 T = TypeVar("T")
 
+SECRET_NAME = "cache_secret"
 PAUSE_SECONDS = 5
 """How long an index that did not answer is left alone, so that a run waits for one timeout in all."""
 
@@ -38,13 +42,22 @@ class CacheStats(NamedTuple):
 class SpillingCache:
     """A `Cache`. Its other methods are for operators, and do raise `Unavailable`."""
 
-    def __init__(self, index: Index, files: Backend, area: str, settings: Settings) -> None:
+    def __init__(
+        self, index: Index, files: Backend, area: str, settings: Settings, metadata: FleetMetadata | None
+    ) -> None:
         self.location = index.location
         self._index = index
         self._files = files
         self._area = f"cache/{area}"
         self._settings = settings
+        self._metadata = metadata
         self._paused_until = 0.0
+
+    @cached_property
+    def secret(self) -> bytes:
+        """The fleet's, from its database. Opened without one, the cache believes only its own entries."""
+        new = secrets.token_hex(32)
+        return (self._metadata.setdefault(SECRET_NAME, new) if self._metadata else new).encode()
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
         misses: list[bytes | None] = [None] * len(keys)
@@ -84,6 +97,15 @@ class SpillingCache:
         for file in self._files.list(self._area):
             self._files.delete(file.path)
         self._index.clear()
+
+    def erase(self, scope: str) -> None:
+        """Delete the scope's entries, and every file that no entry points to, since it may be the scope's."""
+        self._index.erase(scope)
+        files = list(self._files.list(self._area))
+        live = {self._path(key) for key in self._index.sizes()} if files else set()
+        for file in files:
+            if file.path not in live:
+                self._files.delete(file.path)
 
     def collect(self, cutoff: float) -> list[int]:
         """Delete the files from before `cutoff` that no entry points to, and return their sizes.
@@ -157,15 +179,17 @@ class SpillingCache:
         return f"{self._area}/{sha256(key.encode())}"
 
 
-def open_cache(settings: Settings) -> SpillingCache:
+def open_cache(settings: Settings, metadata: FleetMetadata | None = None) -> SpillingCache:
     """Nothing is opened until first use. The cache is safe to share between threads and across a fork."""
     files = open_blobs(settings).backend
     if url := settings.cache_url or settings.broker_url:
         # Redis is slow to import, and a local run does not need it.
         from verbfleet.engine.cache.redis_index import RedisIndex
 
-        return SpillingCache(RedisIndex(url, settings), files, "shared", settings)
-    return SpillingCache(FileIndex(settings.home / "cache.sqlite", settings), files, "local", settings)
+        return SpillingCache(RedisIndex(url, settings), files, "shared", settings, metadata)
+    return SpillingCache(
+        FileIndex(settings.home / "cache.sqlite", settings), files, "local", settings, metadata
+    )
 
 
 def _pointer(value: bytes) -> bytes:

@@ -80,4 +80,4 @@ class Terminals:
 
     def _still_stored(self, ports: Iterable[JsonObject]) -> bool:
         pins = (part["pin"] for stored in ports for part in stored.get("parts", ()))
-        return all(self.blobs.touch(self.scope, pin) for pin in pins)
+        return all(self.blobs.reuse(self.scope, pin) for pin in pins)

@@ -111,7 +111,7 @@ class CallerService(JobService):
 
     def keep_blob(self, pin: str) -> bool:
         """Whether the blob is stored. If so it counts as just uploaded."""
-        return self._fleet.blobs.touch(self.scope, pin)
+        return self._fleet.blobs.reuse(self.scope, pin)
 
     def _require_role_for(self, question: Question) -> None:
         self.caller.require(question.role, "answering this question")

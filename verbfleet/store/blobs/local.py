@@ -2,19 +2,22 @@
 
 import hashlib
 import os
-import re
+import shutil
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from verbfleet.errors import TooLarge
+from verbfleet.schemas.canonical import sha256
 from verbfleet.settings import Settings
-from verbfleet.store.blobs.store import CHUNK_BYTES, PARQUET, Blobs
+from verbfleet.store.blobs.store import CHUNK_BYTES, PARQUET, Blobs, scope_folder
+from verbfleet.store.database.metadata import FleetMetadata
 
 KEPT_SECONDS = 86_400
-"""A copy that nobody has used for this long goes, so that data erased from the fleet does not linger."""
+"""A copy that nobody has used for this long goes."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,7 @@ class LocalBlobs:
 
     def place(self, pin: str, target: Path, *, keep: bool = True, verify: bool = True) -> None:
         """Make `target` a file with the blob's content. It must not be written to: it may be the blob."""
-        copy = (
-            self._copies / re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", self.scope) / target.name
-        )
+        copy = self._copies / scope_folder(self.scope) / target.name
         for source in (self.blobs.plain_file(self.scope, pin), copy):
             if source and _link(source, target):
                 self._require_within(target.stat().st_size)
@@ -82,6 +83,30 @@ class LocalBlobs:
             room -= status.st_size
             if room < 0 or status.st_mtime < time.time() - KEPT_SECONDS:
                 path.unlink(missing_ok=True)
+
+
+class ErasedCopies:
+    """Tells every machine, through the database, to drop its copies of a scope after an erasure."""
+
+    def __init__(self, settings: Settings, metadata: FleetMetadata) -> None:
+        self._copies = settings.work_path / "copies"
+        self._metadata = metadata
+        self._seen: dict[str, str | None] = {}
+
+    def announce(self, scope: str) -> None:
+        self._metadata.set(self._name(scope_folder(scope)), uuid.uuid4().hex)
+        shutil.rmtree(self._copies / scope_folder(scope), ignore_errors=True)
+
+    def drop(self) -> None:
+        for folder in self._copies.glob("*"):
+            erasure = self._metadata.get(self._name(folder.name))
+            if erasure != self._seen.get(folder.name):
+                shutil.rmtree(folder, ignore_errors=True)
+                self._seen[folder.name] = erasure
+
+    @staticmethod
+    def _name(folder: str) -> str:
+        return f"erasure:{sha256(folder.encode())}"
 
 
 def _link(source: Path, target: Path) -> bool:

@@ -19,7 +19,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from verbfleet.errors import Unavailable
+from verbfleet.errors import Misconfigured, Unavailable
 from verbfleet.store.blobs.backend import FileInfo
 
 PART_BYTES = 8 << 20
@@ -45,7 +45,7 @@ class Bucket:
     def client(self) -> Any:
         """One for each process, since connections do not survive a fork."""
         if os.getpid() not in self._clients:
-            self._clients[os.getpid()] = boto3.Session().client("s3", config=_CLIENT)
+            self._clients[os.getpid()] = _new_client()
         return self._clients[os.getpid()]
 
     def key(self, path: str) -> dict[str, str]:
@@ -123,6 +123,21 @@ class Bucket:
         except (BotoCoreError, ClientError, OSError) as error:
             if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in expected):
                 raise Unavailable(f"the blob store {self.location} cannot be used: {error}") from None
+
+
+def _new_client() -> Any:
+    # boto3's default checksums are refused by many other vendors, and each blob has a digest anyway.
+    names = ("request_checksum_calculation", "response_checksum_validation")
+    checksums = Config(**{name: os.environ.get(f"AWS_{name.upper()}") or "when_required" for name in names})
+    # boto3 itself reads only AWS_DEFAULT_REGION.
+    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+    try:
+        return session.client("s3", config=_CLIENT.merge(checksums))
+    except ValueError as error:
+        raise Misconfigured(
+            f"S3 cannot be used: {error}. AWS_ENDPOINT_URL must start with https:// or http://, "
+            "and AWS_REGION must name a region"
+        ) from None
 
 
 class StagedObject:

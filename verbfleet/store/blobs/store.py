@@ -1,12 +1,15 @@
 """Immutable files, named by the SHA-256 of their content within a scope.
 
 A blob is stored compressed with zstd, unless it is Parquet, which a sandbox reads in place. Its first bytes
-tell which.
+tell which. A compressed one ends in a frame that zstd skips, with a CRC-32 of the stored bytes and the pin,
+so that a rerun can check the outputs that it reuses without unpacking them.
 """
 
 import hashlib
 import io
 import re
+import struct
+import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -25,6 +28,8 @@ FLEET_ID = "fleet-id"
 PARQUET = b"PAR1"
 INPUT_LIMIT = "VERBFLEET_MAX_INPUT_BYTES"
 
+_CHECKSUM = struct.Struct("<8sI")
+_SKIPPABLE_FRAME = struct.pack("<II", 0x184D2A56, 4)
 _SCOPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _PATH = re.compile(r"blobs/([^/]+)/[0-9a-f]{2}/([0-9a-f]{64})\.zst")
 
@@ -44,15 +49,19 @@ class Blobs:
 
     def put(self, scope: str, data: bytes) -> str:
         pin = pin_of(data)
-        if not self.touch(scope, pin):
+        if not self.reuse(scope, pin):
             with self.backend.stage() as staged:
-                staged.write(data if data.startswith(PARQUET) else _compressor(len(data)).compress(data))
+                if data.startswith(PARQUET):
+                    staged.write(data)
+                else:
+                    staged.write(packed := _compressor(len(data)).compress(data))
+                    staged.write(_checksum_frame(zlib.crc32(packed), pin))
                 staged.publish(_path(scope, pin), durable=True)
         return pin
 
     def put_parquet(self, scope: str, pin: str, path: Path) -> None:
         """Store a file whose pin the caller has just computed."""
-        if not self.touch(scope, pin):
+        if not self.reuse(scope, pin):
             with path.open("rb") as file, self.backend.stage() as staged:
                 while chunk := file.read(CHUNK_BYTES):
                     staged.write(chunk)
@@ -69,22 +78,25 @@ class Blobs:
             digest = hashlib.sha256()
             for chunk in _chunks(stream, max_bytes, setting):
                 digest.update(chunk)
-            if self.touch(scope, pin := f"sha256:{digest.hexdigest()}"):
+            if self.reuse(scope, pin := f"sha256:{digest.hexdigest()}"):
                 return pin
             stream.seek(start)
 
         # Hashed as it is written even so, because a file can change between two readings.
-        digest = hashlib.sha256()
+        digest, crc = hashlib.sha256(), 0
         compressor = _compressor(size).compressobj()
         is_plain = False
         with self.backend.stage() as staged:
             for number, chunk in enumerate(_chunks(stream, max_bytes, setting)):
                 is_plain |= number == 0 and chunk.startswith(PARQUET)
                 digest.update(chunk)
-                staged.write(chunk if is_plain else compressor.compress(chunk))
-            staged.write(b"" if is_plain else compressor.flush())
+                staged.write(packed := chunk if is_plain else compressor.compress(chunk))
+                crc = zlib.crc32(packed, crc)
             pin = f"sha256:{digest.hexdigest()}"
-            if not self.touch(scope, pin):
+            if not is_plain:
+                staged.write(packed := compressor.flush())
+                staged.write(_checksum_frame(zlib.crc32(packed, crc), pin))
+            if not self.reuse(scope, pin):
                 staged.publish(_path(scope, pin), durable=True)
         return pin
 
@@ -113,15 +125,51 @@ class Blobs:
         """Whether the blob is there. If so it counts as new again, which keeps `gc` from it."""
         return is_pin(pin) and self.backend.touch(_path(scope, pin))
 
-    def list(self) -> Iterator[Blob]:
-        for stored in self.backend.list("blobs"):
+    def reuse(self, scope: str, pin: str) -> bool:
+        """As `touch`, but a damaged blob counts as missing, so that the caller stores it again."""
+        return self.touch(scope, pin) and self.is_intact(scope, pin)
+
+    def is_intact(self, scope: str, pin: str) -> bool:
+        file = self.backend.open(_path(scope, pin))
+        if file is None:
+            return False
+        crc, tail = 0, b""
+        with file:
+            is_plain = _is_plain(file)
+            while not is_plain and (chunk := file.read(CHUNK_BYTES)):
+                chunk = tail + chunk
+                crc, tail = zlib.crc32(memoryview(chunk)[: -_CHECKSUM.size], crc), chunk[-_CHECKSUM.size :]
+        if tail == _checksum_frame(crc, pin):
+            return True
+        try:  # Parquet has no checksum, and release 0.1.0 wrote none, so the content decides.
+            for _ in self.stream(scope, pin):
+                pass
+        except NotFound:
+            return False
+        return True
+
+    def list(self, scope: str | None = None) -> Iterator[Blob]:
+        for stored in self.backend.list(_folder(scope) if scope else "blobs"):
             if found := _PATH.fullmatch(stored.path):
-                scope = re.sub("!(.)", lambda letter: letter[1].upper(), found[1])
-                yield Blob(scope, f"sha256:{found[2]}", stored.size, stored.modified)
+                owner = re.sub("!(.)", lambda letter: letter[1].upper(), found[1])
+                yield Blob(owner, f"sha256:{found[2]}", stored.size, stored.modified)
 
     def delete_unused(self, scope: str, pin: str, cutoff: float) -> bool:
         """Delete a blob unless it was put or touched since `cutoff`, and say whether it went."""
         return self.backend.delete_unused(_path(scope, pin), cutoff)
+
+    def delete_scope(self, scope: str) -> int:
+        """Delete all of a scope's files, the damaged ones too. Returns how many blobs there were."""
+        found = list(self.backend.list(_folder(scope)))
+        beside = (
+            file for area in ("damaged", "used") for file in self.backend.list(f"{area}/{_folder(scope)}")
+        )
+        for file in (*found, *beside):
+            self.backend.delete(file.path)
+        return len(found)
+
+    def delete_damaged(self, scope: str, pin: str) -> None:
+        self.backend.delete(f"damaged/{_path(scope, pin)}")
 
     def fleet_id(self) -> str | None:
         file = self.backend.open(FLEET_ID)
@@ -187,12 +235,23 @@ def copy_file(source: Backend, path: str, target: Backend, new_path: str) -> Non
 
 
 def _path(scope: str, pin: str) -> str:
+    name = pin.removeprefix("sha256:")
+    return f"{_folder(scope)}/{name[:2]}/{name}.zst"
+
+
+def _folder(scope: str) -> str:
     if not _SCOPE.fullmatch(scope):
         raise Refusal(f"{clip(scope, 80)!r} is not a scope's name")
-    # Scopes that differ only in case must stay apart on file systems that ignore it.
-    folder = re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", scope)
-    name = pin.removeprefix("sha256:")
-    return f"blobs/{folder}/{name[:2]}/{name}.zst"
+    return f"blobs/{scope_folder(scope)}"
+
+
+def scope_folder(scope: str) -> str:
+    """Scopes that differ only in case must stay apart on file systems that ignore it."""
+    return re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", scope)
+
+
+def _checksum_frame(crc: int, pin: str) -> bytes:
+    return _CHECKSUM.pack(_SKIPPABLE_FRAME, zlib.crc32(pin.encode(), crc))
 
 
 def _is_plain(file: BinaryIO) -> bool:

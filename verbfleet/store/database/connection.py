@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,18 @@ from verbfleet.store.database import schema
 from verbfleet.store.database.engines import database_url, open_engine
 
 Row = SqlRow[*tuple[Any, ...]]
+
+MIGRATION_SECONDS = 3600
+_OWN_SCHEMA = (
+    "give verbfleet a database or schema of its own: CREATE SCHEMA verbfleet AUTHORIZATION <user>; "
+    "ALTER ROLE <user> SET search_path = verbfleet"
+)
+_SETUP_FIXES = {
+    "42501": f"grant that right to the user in VERBFLEET_DATABASE_URL, or {_OWN_SCHEMA}",
+    "3F000": _OWN_SCHEMA,
+    "42P07": f"that name is another app's, so {_OWN_SCHEMA}",
+}
+"""By SQLSTATE: a missing right, no schema to create tables in, and a name that is taken."""
 
 
 class _Now(FunctionElement[float]):
@@ -46,6 +58,10 @@ class Database:
         self.url = database_url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine = open_engine(self.url, settings)
+        # A worker frozen inside a transaction must lose its row locks when it loses its lease.
+        idle_ms = round(max(settings.lease_seconds, 2) * 1000)
+        self._begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"
+        self._settings = settings
         self._pid = os.getpid()
         # A client of a fleet must not change the schema under its workers.
         self._migrates_itself = self.is_sqlite or settings.broker_url is None
@@ -61,7 +77,7 @@ class Database:
             try:
                 return self._run(statement, values)
             except exc.DBAPIError as error:
-                if not error.connection_invalidated:
+                if not _closed_while_idle(error):
                     raise
             return self._run(statement, values)
 
@@ -95,7 +111,8 @@ class Database:
         """Bring the schema up to this release's. Returns the revision it had."""
         found = self.revision()
         if not schema.is_current(found):
-            with self._transaction() as connection:
+            slow = self._settings.model_copy(update={"database_timeout_seconds": MIGRATION_SECONDS})
+            with closing(Database(slow)) as database, database._transaction() as connection:
                 found = schema.upgrade(connection)
         self._checked = True
         return found
@@ -130,11 +147,11 @@ class Database:
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
         with self._translating_errors(), self._own_engine().connect() as connection:
-            begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
+            begin = "BEGIN IMMEDIATE" if self.is_sqlite else self._begin
             try:
                 connection.exec_driver_sql(begin)
             except exc.DBAPIError as error:
-                if not error.connection_invalidated:
+                if not _closed_while_idle(error):
                     raise
                 connection.rollback()
                 connection.exec_driver_sql(begin)
@@ -145,7 +162,12 @@ class Database:
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (exc.IntegrityError, exc.DataError, exc.ProgrammingError):
+        except exc.ProgrammingError as error:
+            if fix := _SETUP_FIXES.get(getattr(error.orig, "sqlstate", "")):
+                cause = str(error.orig).partition("\n")[0]
+                raise Misconfigured(f"the database {self} refused: {cause}; {fix}") from None
+            raise
+        except (exc.IntegrityError, exc.DataError):
             raise
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
@@ -155,6 +177,11 @@ class Database:
             raise Unavailable(
                 f"the database {self} is unavailable: {cause}", code="database_unavailable"
             ) from None
+
+
+def _closed_while_idle(error: exc.DBAPIError) -> bool:
+    """Worth one more try on a new connection, unlike a server that let the time for a reply pass."""
+    return error.connection_invalidated and "no reply within" not in str(error.orig)
 
 
 def _is_full(folder: Path) -> bool:

@@ -19,19 +19,6 @@ _OPTIONS: dict[str, Any] = {
     "max_overflow": 8,
     "pool_use_lifo": True,
 }
-_LIBPQ_DEFAULTS = {
-    "application_name": "verbfleet",
-    "client_encoding": "utf8",
-    "connect_timeout": "4",
-    "keepalives_idle": "10",
-    "keepalives_interval": "2",
-    "tcp_user_timeout": "15000",
-}
-# Requests and results are long enough to be compressed, and PostgreSQL's default method is slow.
-_PREFER_LZ4 = (
-    "SELECT set_config(name, 'lz4', false) FROM pg_settings "
-    "WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
-)
 
 
 def database_url(settings: Settings) -> URL:
@@ -74,6 +61,7 @@ def _sqlite(url: URL, settings: Settings) -> Engine:
         _enter_wal(connection)
         connection.execute(f"PRAGMA synchronous = {synchronous}")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")
 
     return engine
 
@@ -92,19 +80,8 @@ def _enter_wal(connection: sqlite3.Connection) -> None:
 
 
 def _postgresql(url: URL, settings: Settings) -> Engine:
-    url = url.set(drivername="postgresql+psycopg", query={**_LIBPQ_DEFAULTS, **url.query})
     try:
-        engine = create_engine(url, **_OPTIONS)
+        from verbfleet.store.database.postgresql import open_postgresql
     except ImportError:
         raise Misconfigured("PostgreSQL needs its driver: pip install 'verbfleet[postgres]'") from None
-    # A worker frozen inside a transaction must lose its row locks when it loses its lease.
-    idle_ms = round(max(settings.lease_seconds, 2) * 1000)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(
-            f"SET idle_in_transaction_session_timeout = {idle_ms}; SET lock_timeout = '{LOCK_WAIT_SECONDS}s'"
-        )
-        connection.execute(_PREFER_LZ4)
-
-    return engine
+    return open_postgresql(url, settings.database_timeout_seconds, _OPTIONS)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -41,10 +41,11 @@ _PLAIN = (
     "attempt",
     "needs",
     "retry_of",
+    "priority",
 )
 _TIMES = ("created_at", "started_at", "finished_at", "wake_at")
-_DOCUMENTS = ("question", "progress")
-_OTHERS = ("open_children", "aliases", "answerers", "brokered", "journaled")
+_DOCUMENTS = ("question", "progress", "labels")
+_OTHERS = ("open_children", "aliases", "answerers", "brokered", "journaled", "has_callbacks")
 JOB_COLUMNS = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, *_OTHERS)]
 JOB_WITH_FINDINGS = [*JOB_COLUMNS, jobs.c.findings]
 
@@ -63,6 +64,12 @@ class NewJob:
     idempotency_key: str | None = None
     parent_id: str | None = None
     retry_of: str | None = None
+    priority: int = 0
+    labels: str | None = None
+    traceparent: str | None = None
+    wake_at: float | None = None
+    """The time before which it must not start."""
+    expires_at: float | None = None
 
     @property
     def needs(self) -> str | None:
@@ -88,11 +95,12 @@ class Jobs:
         insert = database.insert(jobs).values(created_at=NOW).on_conflict_do_nothing()
         due = NOW + settings.grace_seconds
         self._accept = insert.values(state="queued", due_at=due).returning(*JOB_COLUMNS)
+        self._accept_for_later = insert.values(state="waiting").returning(*JOB_COLUMNS)
         self._refuse = insert.values(state="done", finished_at=NOW).returning(*JOB_COLUMNS)
 
     def accept(self, new: NewJob) -> Job | None:
-        """Commit a queued job. None if its id or its idempotency key is taken."""
-        row = self._database.first(self._accept, self._values(new))
+        """Commit a new job. None if its id or its idempotency key is taken."""
+        row = self._database.first(self._accept_for_later if new.wake_at else self._accept, self._values(new))
         return None if row is None else job_of(row, Findings())
 
     def refuse(self, new: NewJob, findings: Findings) -> Job | None:
@@ -154,6 +162,7 @@ class Jobs:
         limit: int = 50,
         cursor: str | None = None,
         with_children: bool = True,
+        labels: Mapping[str, str] | None = None,
     ) -> JobPage:
         """Newest first. A page of large jobs ends early, once it holds `PAGE_BYTES`."""
         query = (
@@ -166,6 +175,11 @@ class Jobs:
                 if not JOB_ID.fullmatch(wanted):
                     return JobPage(jobs=[])
                 query = query.where(jobs.c[name] == wanted)
+        for pair in (labels or {}).items():
+            # Not LIKE, which ignores case on SQLite.
+            query = query.where(
+                func.replace(jobs.c.labels, labels_text(dict([pair]))[1:-1], "") != jobs.c.labels
+            )
         if cursor is not None:
             query = query.where(jobs.c.seq < self._position(scope, cursor))
         found: list[Job] = []
@@ -237,6 +251,7 @@ def job_of(row: Row, findings: Findings | None = None) -> Job:
         fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
     fields["question"] = columns["question"] and _question_of(row)
     fields["progress"] = columns["progress"] and json.loads(columns["progress"])
+    fields["labels"] = json.loads(columns["labels"] or "{}")
     if fields["progress"] and fields["state"] != "running":
         fields["progress"]["done"] = fields["progress"]["total"] - columns["open_children"]
     return Job.model_validate(fields)
@@ -248,6 +263,10 @@ def _question_of(row: Row) -> Question:
         question.id, question.job_id = f"{row.id}:0", row.id
         question.role = "review" if json.loads(row.answerers)["needs_actor"] else "submit"
     return question
+
+
+def labels_text(labels: Mapping[str, str]) -> str:
+    return json.dumps(labels, separators=(",", ":"))
 
 
 def columns_of(findings: Findings) -> dict[str, Any]:

@@ -14,6 +14,10 @@ class FleetMetadata:
         row = self._database.first(select(fleet_metadata.c.text).where(fleet_metadata.c.name == name))
         return None if row is None else str(row.text)
 
+    def starting_with(self, prefix: str) -> dict[str, str]:
+        rows = self._database.run(select(fleet_metadata).where(fleet_metadata.c.name.startswith(prefix)))
+        return {row.name: row.text for row in rows}
+
     def set(self, name: str, text: str) -> None:
         insert = self._database.insert(fleet_metadata).values(name=name, text=text)
         self._database.run(insert.on_conflict_do_update(index_elements=["name"], set_={"text": text}))

@@ -1,9 +1,9 @@
 """The sweeper's queries: jobs whose `due_at` has passed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, select, true, update
+from sqlalchemy import Select, func, select, true, update
 
 from verbfleet.schemas.job import State
 from verbfleet.settings import Settings
@@ -18,10 +18,21 @@ _OVERDUE = jobs.c.due_at < NOW
 _QUEUED = jobs.c.state == "queued"
 
 
+class Backlog(NamedTuple):
+    queue: str
+    needs: str | None
+    scope: str
+
+    @property
+    def route(self) -> str:
+        return route_of(self.queue, self.needs)
+
+
 class Overdue:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._grace = settings.grace_seconds
+        self._max_running = settings.max_running_jobs
         # A process with no broker could not announce a change to a fleet's job.
         self._ours = true() if settings.broker_url else ~jobs.c.brokered
 
@@ -30,23 +41,27 @@ class Overdue:
         query = select(*JOB_VERSION).where(jobs.c.state == state, _OVERDUE, self._ours).limit(BATCH)
         return [JobVersion(*row) for row in self._database.run(query)]
 
-    def queues(self) -> list[str]:
-        """The routes that have overdue jobs. `queue` means a route in the methods below too."""
-        rows = self._database.run(select(jobs.c.queue, jobs.c.needs).where(_QUEUED, _OVERDUE).distinct())
-        return [route_of(*row) for row in rows]
+    def unstarted(self) -> list[str]:
+        """The jobs whose time to start has run out."""
+        query = select(jobs.c.id).where(jobs.c.expires_at <= NOW, self._ours).limit(BATCH)
+        return [row.id for row in self._database.run(query)]
 
-    def oldest_unsent(self, queue: str, messages: int) -> str | None:
-        query = (
-            select(jobs.c.id).where(_unsent(queue, messages), _OVERDUE).order_by(jobs.c.due_at, jobs.c.seq)
-        )
-        row = self._database.first(query.limit(1))
-        return None if row is None else str(row.id)
+    def backlogs(self) -> list[Backlog]:
+        """Each scope's part of each route that has overdue jobs."""
+        query = select(jobs.c.queue, jobs.c.needs, jobs.c.scope).where(_QUEUED, _OVERDUE).distinct()
+        return [Backlog(*row) for row in self._database.run(query)]
 
-    def take_unsent(self, queue: str, messages: int) -> list[QueuedJob]:
-        return self._take_queued(_QUEUED, _unsent(queue, messages))
+    def take_startable(self, backlog: Backlog) -> list[QueuedJob]:
+        """As many as the scope's limit on running jobs has room for."""
+        room = BATCH
+        if self._max_running is not None:
+            running = select(func.count()).where(jobs.c.state == "running", jobs.c.scope == backlog.scope)
+            room = max(0, self._max_running - self._database.run(running)[0][0])
+        return self._take_queued(_QUEUED, backlog.route == ROUTE, jobs.c.scope == backlog.scope, limit=room)
 
-    def take_oldest(self, queue: str, overdue_seconds: float) -> list[QueuedJob]:
-        return self._take_queued(_QUEUED, ROUTE.in_([queue]), jobs.c.due_at < NOW - overdue_seconds, limit=1)
+    def oldest_queued(self, scope: str) -> list[QueuedJob]:
+        query = select(*QUEUED_JOB).where(_QUEUED, jobs.c.scope == scope).order_by(jobs.c.seq).limit(1)
+        return [QueuedJob(*row) for row in self._database.run(query)]
 
     def take_orphans(self) -> list[QueuedJob]:
         """Queued jobs that a process with no broker accepted and has not started."""
@@ -70,13 +85,3 @@ class Overdue:
         chosen = candidates.where(_OVERDUE).order_by(jobs.c.due_at).with_for_update(skip_locked=True)
         change = update(jobs).where(jobs.c.seq.in_(chosen)).values(due_at=NOW + self._grace)
         return self._database.run(change.returning(*columns))
-
-
-def _unsent(queue: str, messages: int) -> ColumnElement[bool]:
-    """The jobs that a queue of so many messages cannot be holding.
-
-    A queue is served in order, so its messages are those of the jobs that were sent last. Resending only
-    the rest never makes it longer than the number of queued jobs.
-    """
-    queued = select(jobs.c.seq).where(_QUEUED, ROUTE.in_([queue]))
-    return jobs.c.seq.in_(queued.order_by(jobs.c.due_at.desc(), jobs.c.seq.desc()).offset(messages))

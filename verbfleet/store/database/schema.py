@@ -5,7 +5,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect
 
+from verbfleet.errors import Misconfigured
+
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
+OWN_VERSION_TABLE = "verbfleet_version"
 _ADVISORY_LOCK = int.from_bytes(b"verbflee")
 _alembic_in_use = threading.Lock()  # It keeps its context in module globals.
 
@@ -15,15 +18,30 @@ def latest_revision() -> str:
     return max(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v[0-9]*.py"))
 
 
+def version_table(connection: Connection) -> str:
+    """Alembic's usual table, which every release reads, unless another app had it first."""
+    has_table = inspect(connection).has_table
+    if has_table(OWN_VERSION_TABLE) or (has_table("alembic_version") and not has_table("nouns")):
+        return OWN_VERSION_TABLE
+    return "alembic_version"
+
+
 def stored_revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
+    table = version_table(connection)
+    if not inspect(connection).has_table(table):
         return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    return connection.exec_driver_sql(f"SELECT version_num FROM {table}").scalar()
 
 
 def is_current(revision: str | None) -> bool:
     """A later revision serves too, since migrations only add."""
     return revision is not None and revision >= latest_revision()
+
+
+def require_known(revision: str | None, what: str) -> None:
+    """For work that must know every table."""
+    if (revision or "") > latest_revision():
+        raise Misconfigured(f"{what} has schema {revision}, of a newer release; use that release for this")
 
 
 def upgrade(connection: Connection) -> str | None:
@@ -39,7 +57,7 @@ def upgrade(connection: Connection) -> str | None:
         connection.exec_driver_sql("SET LOCAL lock_timeout = '5s'")
     found = stored_revision(connection)
     if not is_current(found):
-        config = Config(attributes={"connection": connection})
+        config = Config(attributes={"connection": connection, "version_table": version_table(connection)})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with _alembic_in_use:
             command.upgrade(config, "head")

@@ -40,6 +40,7 @@ _ENDED: dict[str, Any] = {
     "finished_at": NOW,
     "due_at": None,
     "wake_at": None,
+    "expires_at": None,
     "queue": HOME_QUEUE,
     "progress": None,
     "question": None,
@@ -51,7 +52,7 @@ CANCEL = (
     update(jobs)
     .where(UNINDEXED_STATE.in_(OPEN_STATES))
     .values(_ENDED)
-    .values(state="cancelled")
+    .values(state="cancelled", stopping=jobs.c.state == "running")
     .returning(*JOB_COLUMNS)
 )
 LOCK = select(jobs.c.id).where(_THIS_JOB).with_for_update(key_share=True)
@@ -79,11 +80,18 @@ CHILD_ENDED = (
     )
     .returning(*QUEUED_JOB, jobs.c.state)
 )
-_NEWER_WORKER = exists().where(
-    workers.c.release > bindparam("mine"),
-    workers.c.alive_until > NOW,
-    workers.c.queues.contains(" " + jobs.c.queue + " "),
-)
+
+
+def not_for_a_newer_worker(job: Any) -> Any:
+    """A job is left to a worker of its own release or later, while one is alive on its queue."""
+    newer_worker = exists().where(
+        workers.c.release > bindparam("mine"),
+        workers.c.alive_until > NOW,
+        workers.c.queues.contains(" " + job.c.queue + " "),
+    )
+    return or_(job.c.release <= bindparam("mine"), ~newer_worker.correlate(job))
+
+
 _PROVIDED = bindparam("provided", type_=String)
 """What the worker has, each name with a space on both sides."""
 _HAS_WHAT_IT_NEEDS = jobs.c.needs.is_(None) | (
@@ -96,16 +104,17 @@ _CATALOG_SEQ = (
     .scalar_subquery()
     .label("catalog_seq")
 )
-CLAIM = (
+CLAIM_UPDATE = (
     update(jobs)
-    .where(_THIS_JOB, UNINDEXED_STATE == "queued", or_(jobs.c.release <= bindparam("mine"), ~_NEWER_WORKER))
-    .where(_HAS_WHAT_IT_NEEDS)
+    .where(UNINDEXED_STATE == "queued")
     .values(
         state="running",
         attempt=jobs.c.attempt + 1,
         started_at=func.coalesce(jobs.c.started_at, NOW),
         due_at=_DUE,
+        expires_at=None,
         progress=None,
     )
     .returning(*JOB_VERSION, *(jobs.c[name] for name in Claim.__match_args__[1:-1]), _CATALOG_SEQ)
 )
+CLAIM = CLAIM_UPDATE.where(_THIS_JOB, not_for_a_newer_worker(jobs), _HAS_WHAT_IT_NEEDS)

@@ -1,6 +1,7 @@
 """Bearer tokens. Each is 256 random bits, so a plain SHA-256 keeps it as safe as a slow hash would."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sqlalchemy import bindparam, insert, select, update
@@ -27,6 +28,8 @@ class Token(Document):
     name: str
     scope: str
     role: Role
+    queues: list[str] | None = None
+    """Those that it may use, or null for any."""
     created_at: datetime
     revoked_at: datetime | None
 
@@ -35,12 +38,14 @@ class Tokens:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, name: str, scope: str, role: Role) -> str:
+    def create(self, name: str, scope: str, role: Role, queues: Sequence[str] = ()) -> str:
         """The secret, which cannot be had again. Tokens may share a name, so one can replace another."""
         Meta.parse({"scope": scope, "actor": name}, "the token")
+        for queue in queues:
+            Meta.parse({"queue": queue}, "the token")
         secret = PREFIX + secrets.token_urlsafe(32)
         values = {"sha256": _digest(secret), "name": name, "scope": scope, "role": role}
-        self._database.run(insert(tokens).values(**values, created_at=NOW))
+        self._database.run(insert(tokens).values(**values, queues=" ".join(queues) or None, created_at=NOW))
         return secret
 
     def find(self, secret: str) -> Token | None:
@@ -79,6 +84,7 @@ def _token_of(row: Row) -> Token:
         name=row.name,
         scope=row.scope,
         role=row.role,
+        queues=row.queues and row.queues.split(),
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         revoked_at=row.revoked_at and datetime.fromtimestamp(row.revoked_at, UTC),
     )

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from verbfleet.schemas.canonical import JsonObject, compact
 from verbfleet.schemas.job import Findings, Job, JobError, Progress, State
 from verbfleet.settings import Settings
+from verbfleet.store.database import next_job
 from verbfleet.store.database import statements as sql
 from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.events import Events
@@ -25,6 +26,7 @@ from verbfleet.store.database.workers import this_release
 from verbfleet.store.database.workflows.entries import latest_entries
 from verbfleet.store.database.workflows.journal import Journal
 
+_CLAIM_LOCK = int.from_bytes(b"vf-claim")
 _QUEUED = {"state": "queued", "question": None, "wake_at": None}
 
 
@@ -44,9 +46,28 @@ class Transitions:
         """`provides` lists the `needs` that this worker can meet."""
         lease = self._settings.lease_seconds
         values = {"job_id": job_id, "worker": worker, "mine": this_release(), "due_in": lease}
-        row = self._database.first(sql.CLAIM, values | {"provided": f" {' '.join(provides)} "})
-        split = len(sql.JOB_VERSION)
-        return None if row is None else Claim(JobVersion(*row[:split]), *row[split:])
+        return _claim_of(self._database.first(sql.CLAIM, values | {"provided": f" {' '.join(provides)} "}))
+
+    def claim_next(self, queue: str, needs: str | None, worker: str, last_scope: str = "") -> Claim | None:
+        """The job whose turn it is on this route. `last_scope` is that of the slot's previous job."""
+        lease = self._settings.lease_seconds
+        values = self._route(queue, needs, last_scope) | {
+            "worker": worker,
+            "mine": this_release(),
+            "due_in": lease,
+        }
+        if self._settings.max_running_jobs is None or self._database.is_sqlite:
+            return _claim_of(self._database.first(next_job.CLAIM_NEXT, values))
+        with self._database.transaction() as connection:
+            # Two claims at once would each count the running jobs without the other.
+            connection.execute(select(func.pg_advisory_xact_lock(_CLAIM_LOCK)))
+            return _claim_of(connection.execute(next_job.CLAIM_NEXT, values).first())
+
+    def has_startable(self, queue: str, needs: str | None) -> bool:
+        """Whether some worker, if not this one, could claim a job on this route."""
+        return (
+            self._database.run(next_job.SCOPE_WITH_STARTABLE_JOB, self._route(queue, needs))[0][0] is not None
+        )
 
     def renew(self, version: JobVersion, progress: Progress | None) -> bool:
         values = self._fenced(version, due_in=self._settings.lease_seconds)
@@ -57,6 +78,15 @@ class Transitions:
     def requeue(self, version: JobVersion, **columns: Any) -> JobUpdates:
         rows = self._database.run(sql.MOVE, self._fenced(version, **_QUEUED, **columns))
         return JobUpdates(resumed=list(map(QueuedJob.of, rows)))
+
+    def postpone(self, version: JobVersion, seconds: float, **columns: Any) -> JobUpdates:
+        """Have the job wait, with no slot, until a sweep queues it again."""
+        waiting = sql.MOVE.values(state="waiting", wake_at=NOW + seconds)
+        rows = self._database.run(waiting, self._fenced(version, due_in=None, **columns))
+        return JobUpdates(asleep=[row.id for row in rows])
+
+    def mark_stopped(self, job_id: str) -> None:
+        self._database.run(update(jobs).where(jobs.c.id == job_id, jobs.c.stopping).values(stopping=None))
 
     def answer(self, version: JobVersion, position: int, value: Any, actor: str | None) -> JobUpdates:
         """Record the answer in the question's entry. A question of release 0.1.0 has position 0, and none."""
@@ -189,6 +219,7 @@ class Transitions:
             room = self._settings.max_queued_jobs - connection.execute(queued).scalar_one()
             count = max(1, min(count, room))
         inherited = {"kept_catalog_seq": catalog_seq, "brokered": bool(claim.brokered)}
+        inherited |= {name: getattr(claim, name) for name in ("priority", "labels", "traceparent")}
         children = [child.columns() | inherited for child in pause.children]
         if pending := [
             {"job_id": job_id, "position": position, "scope": scope, "child": compact(child).decode()}
@@ -224,6 +255,11 @@ class Transitions:
         elif parent and (pending := connection.scalar(sql.TAKE_PENDING_CHILD, {"job_id": parent_id})):
             updates.new += self._queue_children(connection, [json.loads(pending)])
 
+    def _route(self, queue: str, needs: str | None, last_scope: str = "") -> dict[str, Any]:
+        limits = {"max_running": self._settings.max_running_jobs or next_job.NO_LIMIT}
+        route = {"on_queue": queue, "with_needs": needs or "", "last_scope": last_scope}
+        return {**route, **limits, "grace": self._settings.grace_seconds}
+
     def _fenced(self, version: JobVersion, **columns: Any) -> dict[str, Any]:
         due_in = self._settings.grace_seconds
         return {
@@ -233,3 +269,8 @@ class Transitions:
             "due_in": due_in,
             **columns,
         }
+
+
+def _claim_of(row: Row | None) -> Claim | None:
+    split = len(sql.JOB_VERSION)
+    return None if row is None else Claim(JobVersion(*row[:split]), *row[split:])

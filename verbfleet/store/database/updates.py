@@ -61,6 +61,10 @@ class Claim:
     retry_of: str | None
     first_id: str | None
     journaled: bool | None
+    needs: str | None
+    priority: int
+    labels: str | None
+    traceparent: str | None
     kept_catalog_seq: int | None
     catalog_seq: int
     """The scope's latest change to its catalog, or 0."""
@@ -88,11 +92,12 @@ class JobUpdates:
 
     new: list[QueuedJob] = field(default_factory=list)
     resumed: list[QueuedJob] = field(default_factory=list)
-    """These have queued once already, so they go to the front."""
+    """These have been queued before."""
     settled: list[Job] = field(default_factory=list)
     asleep: list[str] = field(default_factory=list)
     """Jobs that now wait for a timer. Nobody needs to be told."""
     aliases: dict[str, list[str]] = field(default_factory=dict)
+    with_callbacks: set[str] = field(default_factory=set)
 
     def __bool__(self) -> bool:
         return bool(self.new or self.resumed or self.settled)
@@ -102,8 +107,11 @@ class JobUpdates:
         self.resumed += more.resumed
         self.settled += more.settled
         self.aliases |= more.aliases
+        self.with_callbacks |= more.with_callbacks
 
     def settle(self, row: Row, job: Job) -> None:
         self.settled.append(job)
+        if row.has_callbacks:
+            self.with_callbacks.add(row.id)
         if row.aliases:
             self.aliases[row.id] = row.aliases.split()

@@ -23,6 +23,10 @@ def this_release() -> int:
     return major * 1_000_000 + minor * 1_000 + patch
 
 
+def version_of(release: int) -> str:
+    return f"{release // 1_000_000}.{release // 1_000 % 1_000}.{release % 1_000}"
+
+
 @dataclass(frozen=True)
 class WorkerInfo:
     id: str

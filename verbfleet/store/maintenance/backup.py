@@ -12,18 +12,21 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, func, insert, select, text
+from sqlalchemy import Connection, Table, delete, func, insert, select, text
 
-from verbfleet.errors import Conflict, Misconfigured, Refusal, Unavailable
+from verbfleet.errors import Conflict, Refusal, Unavailable
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.folder import Folder, sync
 from verbfleet.store.blobs.store import FLEET_ID, Blobs, copy_file, open_blobs
 from verbfleet.store.database.connection import Database
 from verbfleet.store.database.scan import pages
-from verbfleet.store.database.schema import latest_revision
+from verbfleet.store.database.schema import require_known
 from verbfleet.store.database.tables import all_tables
 from verbfleet.store.database.tables.jobs import jobs
+from verbfleet.store.database.tables.metadata import fleet_metadata
 from verbfleet.store.database.tables.workers import workers
+from verbfleet.store.maintenance.integrity import LostBlob, lost_blobs
+from verbfleet.store.maintenance.lock import IS_LOCK, maintenance_lock
 
 MANIFEST = "backup.json"
 """Written last, so a folder without it is no backup."""
@@ -39,23 +42,25 @@ class Contents:
     tables_sha256: str
 
 
-def back_up(settings: Settings, folder: Path) -> Contents:
+def back_up(settings: Settings, folder: Path) -> tuple[Contents, list[LostBlob]]:
     """Safe while the fleet runs: the tables are read as of one moment, and their blobs were there by then."""
     with _file_errors(), closing(Database(settings)) as source:
-        _require_known(source, f"the database {source}")
+        require_known(source.revision(), f"the database {source}")
         if folder.exists() and any(folder.iterdir()):
             raise Conflict(f"{folder} is not empty; a backup needs a new folder")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(_database_in(folder)) as target:
+        with maintenance_lock(source, "backup"), closing(_database_in(folder)) as target:
             _snapshot(source, target)
+            target.run(delete(fleet_metadata).where(IS_LOCK))
             count = target.run(select(func.count()).select_from(jobs))[0][0]
-        _copy_blobs(open_blobs(settings), _blobs_in(folder))
+            _copy_blobs(open_blobs(settings), _blobs_in(folder))
+            lost = lost_blobs(target, _blobs_in(folder))
         _copy_keys(settings.home, folder)
         contents = _measure(folder, count)
         for name in (TABLES, *contents.keys):
             sync(folder / name)
         Folder(folder).create(MANIFEST, json.dumps({"format": 1, **asdict(contents)}, indent=2).encode())
-    return contents
+    return contents, lost
 
 
 def restore(settings: Settings, folder: Path) -> Contents:
@@ -64,7 +69,7 @@ def restore(settings: Settings, folder: Path) -> Contents:
         contents = _require_whole(folder)
         kept, blobs = _blobs_in(folder), open_blobs(settings)
         target.migrate()
-        _require_known(target, f"the database {target}")
+        require_known(target.revision(), f"the database {target}")
         if any(target.first(select(1).select_from(table).limit(1)) for table in _tables()):
             raise Conflict(f"the database {target} is in use; restore into an empty one")
         if blobs.fleet_id() not in (None, kept.fleet_id()):
@@ -72,7 +77,7 @@ def restore(settings: Settings, folder: Path) -> Contents:
         # A copy, because an older release's backup is migrated before it is read.
         shutil.copyfile(folder / TABLES, Path(scratch, TABLES))
         with closing(_database_in(Path(scratch))) as source:
-            _require_known(source, "the backup")
+            require_known(source.revision(), "the backup")
             _copy_keys(folder, settings.home)
             _copy_blobs(kept, blobs)
             with source.transaction() as reading, target.transaction() as writing:
@@ -135,11 +140,6 @@ def _require_whole(folder: Path) -> Contents:
         if manifest.get(name) != value:
             raise Refusal(f"the backup is damaged: its {name} is {value}, and was {manifest.get(name)}")
     return found
-
-
-def _require_known(database: Database, what: str) -> None:
-    if ((revision := database.revision()) or "") > latest_revision():
-        raise Misconfigured(f"{what} has schema {revision}, of a newer release; use that release for this")
 
 
 def _tables() -> list[Table]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from verbfleet.errors import Misconfigured, Refusal
+from verbfleet.errors import Misconfigured, NotFound, Refusal
 from verbfleet.interfaces.cli.options import Json
 
 if TYPE_CHECKING:
@@ -98,7 +98,11 @@ def gc(
         # With another fleet's database, every blob would look unused.
         fleet.identity.require_blobs()
         files = fleet.cache.collect(time.time() - grace_seconds) + remove_staged_files(fleet.blobs)
-        old = Removed() if age is None else remove_old(fleet.store.database, fleet.blobs, age, grace_seconds)
+        old = (
+            Removed()
+            if age is None
+            else remove_old(fleet.store.database, fleet.blobs, age, grace_seconds, fleet.dispatcher.forget)
+        )
     if as_json:
         _print_json({"cache_files": len(files), "cache_bytes": sum(files), **vars(old)})
         return
@@ -112,6 +116,7 @@ def gc(
 def backup(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
     """Copy the database, the blobs and the home folder's keys to a folder. Safe while workers run."""
     from verbfleet.store.maintenance.backup import back_up
+    from verbfleet.store.maintenance.integrity import describe_lost
 
     with _fleet() as fleet:
         if fleet.store.database.revision() is None:
@@ -119,7 +124,10 @@ def backup(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or 
                 f"the database {fleet.store.database} is empty, so there is nothing to back up"
             )
         fleet.identity.require_blobs()
-    typer.echo(f"Backed up {_contents(back_up(fleet.settings, folder))} to {folder}.")
+    contents, lost = back_up(fleet.settings, folder)
+    typer.echo(f"Backed up {_contents(contents)} to {folder}.")
+    if lost:
+        raise NotFound(f"the backup can be restored, but lacks {describe_lost(lost)}", code="blobs_missing")
 
 
 @app.command(rich_help_panel="Fleet")

@@ -1,7 +1,9 @@
-from sqlalchemy import BigInteger, Column, Double, Index, Integer
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, text
 from sqlmodel import Field
 
 from verbfleet.store.database.tables import Record, sparse_index, table_of
+
+_QUEUED = text("state || '' = 'queued'")
 
 
 class JobRecord(Record, table=True):
@@ -14,6 +16,13 @@ class JobRecord(Record, table=True):
         Index("jobs_by_state", "state", "scope", "seq"),
         sparse_index("jobs_by_due", "state", "due_at", where_set="due_at"),
         sparse_index("jobs_by_wake", "wake_at", where_set="wake_at"),
+        sparse_index("jobs_by_expiry", "expires_at", where_set="expires_at"),
+        Index(
+            "jobs_in_queue",
+            *("queue", text("coalesce(needs, '')"), "scope", text("priority DESC"), "seq"),
+            sqlite_where=_QUEUED,
+            postgresql_where=_QUEUED,
+        ),
         sparse_index("jobs_by_parent", "parent_id", "seq", where_set="parent_id"),
         sparse_index("jobs_by_result", "result_pin", where_set="result_pin"),
         sparse_index("jobs_by_key", "scope", "idempotency_key", where_set="idempotency_key", unique=True),
@@ -39,6 +48,12 @@ class JobRecord(Record, table=True):
     first_id: str | None = None
     """The first job in its line of retries, from which its steps' idempotency keys derive."""
     journaled: bool | None = None
+    priority: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    labels: str | None = None
+    traceparent: str | None = None
+    has_callbacks: bool | None = None
+    stopping: bool | None = None
+    """It was cancelled while it ran, and its worker has not stopped yet."""
 
     state: str
     outcome: str | None = None
@@ -62,6 +77,8 @@ class JobRecord(Record, table=True):
     """When the sweeper steps in: to resend, end a lease or expire a question, by state."""
     wake_at: float | None = Field(default=None, sa_type=Double)
     """When a waiting job is queued again."""
+    expires_at: float | None = Field(default=None, sa_type=Double)
+    """When it is cancelled, unless it has started."""
     aliases: str = ""
     """Further Celery task ids that await this job, separated by spaces."""
 

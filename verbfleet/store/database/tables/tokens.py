@@ -13,6 +13,8 @@ class TokenRecord(Record, table=True):
     name: str
     scope: str
     role: str
+    queues: str | None = None
+    """Those that it may use, separated by spaces. Null allows any."""
     created_at: float = Field(sa_type=Double)
     revoked_at: float | None = Field(default=None, sa_type=Double)
 

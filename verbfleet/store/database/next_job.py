@@ -1,0 +1,61 @@
+"""Which queued job a free slot takes.
+
+The scope with the fewest running jobs goes first, and scopes with equally many take turns. Within the scope
+it is the job with the highest priority, and then the oldest.
+"""
+
+from typing import Any
+
+from sqlalchemy import Double, Integer, ScalarSelect, String, bindparam, func, literal_column, select
+
+from verbfleet.store.database.connection import NOW
+from verbfleet.store.database.statements import CLAIM_UPDATE, not_for_a_newer_worker
+from verbfleet.store.database.tables.jobs import jobs
+
+NO_LIMIT = 2**31 - 1
+
+_EMPTY: Any = literal_column("''")
+_job, _running = jobs.alias("queued"), jobs.alias("running")
+# Spelled as in the index `jobs_in_queue`, and so that no other index of states can serve.
+_ON_ROUTE = (
+    _job.c.state + _EMPTY == literal_column("'queued'"),
+    _job.c.queue == bindparam("on_queue"),
+    func.coalesce(_job.c.needs, _EMPTY) == bindparam("with_needs"),
+)
+_STARTABLE = (
+    _job.c.expires_at.is_(None) | (_job.c.expires_at > NOW),
+    # A process with no broker gets a while to run its own job.
+    _job.c.brokered | (_job.c.created_at < NOW - bindparam("grace", type_=Double)),
+)
+
+
+def _first_job(scope: Any, *conditions: Any) -> Any:
+    query = select(_job.c.seq).where(*_ON_ROUTE, _job.c.scope == scope, *conditions)
+    return query.order_by(_job.c.priority.desc(), _job.c.seq).limit(1)
+
+
+def _next_scope(*conditions: Any) -> ScalarSelect[Any]:
+    """Steps through the index from one scope to the next, so the length of a backlog costs nothing."""
+    lowest = select(func.min(_job.c.scope).label("scope")).where(*_ON_ROUTE)
+    scopes = lowest.cte("scopes", recursive=True, nesting=True)
+    following = lowest.where(_job.c.scope > scopes.c.scope).correlate(scopes).scalar_subquery()
+    scopes = scopes.union_all(select(following).where(scopes.c.scope.is_not(None)))
+    scope = scopes.c.scope
+    is_running = _running.c.state == literal_column("'running'"), _running.c.scope == scope
+    running = select(func.count()).where(*is_running).correlate(scopes).scalar_subquery()
+    has_job = _first_job(scope, *conditions).correlate(scopes).scalar_subquery().is_not(None)
+    return (
+        select(scope)
+        .where(has_job, running < bindparam("max_running", type_=Integer))
+        .order_by(running, scope <= bindparam("last_scope", type_=String), scope)
+        .limit(1)
+        .correlate(None)
+        .scalar_subquery()
+    )
+
+
+_CLAIMABLE = (*_STARTABLE, not_for_a_newer_worker(_job))
+_NEXT = _first_job(_next_scope(*_CLAIMABLE), *_CLAIMABLE).with_for_update(key_share=True, skip_locked=True)
+
+CLAIM_NEXT = CLAIM_UPDATE.where(jobs.c.seq == _NEXT.scalar_subquery())
+SCOPE_WITH_STARTABLE_JOB = select(_next_scope(*_STARTABLE))
