@@ -26,10 +26,10 @@ class Ports:
     def from_value(self, value: Any, port_type: str) -> Any:
         return from_json(value, port_type)
 
-    def from_file(self, path: Path, port_type: str) -> Any:
+    def from_file(self, path: Path, port_type: str, encoding: str = "") -> Any:
         if self._decode_file is None:
             return from_json(json.loads(path.read_bytes()), port_type)
-        return self._decode_file(path.read_bytes(), "auto", port_type, max_bytes=1 << 30)
+        return self._decode_file(path.read_bytes(), "auto", port_type, max_bytes=1 << 30, encoding=encoding)
 
     def to_value(self, value: Any, port_type: str) -> Any:
         return to_json(value, port_type)
@@ -40,8 +40,8 @@ class Ports:
 
 class Script(NamedTuple):
     steps: Mapping[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Outputs]]
-    entries: Mapping[str, tuple[str, bool]]
-    """The port type of each `step.port` entry, and whether it is required."""
+    entries: Mapping[str, tuple[str, bool, str]]
+    """The port type of each `step.port` entry, whether it is required, and any declared encoding."""
     terminals: Mapping[str, str]
     ports: Ports
 
@@ -69,7 +69,7 @@ class Script(NamedTuple):
         sys.stderr.writelines(f"warning: {text}\n" for text in notes)
         sys.stdout.buffer.write(json_text(results).encode())
 
-    def _bind(self, inputs: Mapping[str, Any], make: Callable[[Any, str], Any]) -> dict[str, Any]:
+    def _bind(self, inputs: Mapping[str, Any], make: Callable[..., Any]) -> dict[str, Any]:
         """A port's name alone will do where one step has it, or where it is a table that steps share."""
         values: dict[str, Any] = {}
         for key, given in inputs.items():
@@ -78,12 +78,14 @@ class Script(NamedTuple):
             port_types = {self.entries[name][0] for name in names}
             if len(names) != 1 and port_types != {"dataset"}:
                 raise StepFailure(f"input {key!r} must name exactly one of {', '.join(self.entries)}")
-            values |= dict.fromkeys(names, make(given, port_types.pop()))
+            port_type, _, encoding = self.entries[names[0]]
+            declared = [encoding] if encoding and isinstance(given, Path) else []
+            values |= dict.fromkeys(names, make(given, port_type, *declared))
         return values
 
     def _execute(self, values: Mapping[str, Any], give: Callable[[str, Any, str], Any]) -> dict[str, Outputs]:
         if absent := [
-            name for name, (_, required) in self.entries.items() if required and name not in values
+            name for name, (_, required, _) in self.entries.items() if required and name not in values
         ]:
             raise StepFailure(f"no input was given for {', '.join(absent)}")
         outputs: dict[str, Any] = {}

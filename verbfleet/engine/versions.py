@@ -11,7 +11,7 @@ from verbfleet.schemas.canonical import digest
 
 @cache
 def platform_versions() -> Mapping[str, str]:
-    names = ("polars", "tzdata", "fastexcel", "duckdb", "charset-normalizer")
+    names = ("polars", "tzdata", "fastexcel", "duckdb", "charset-normalizer", "regex")
     libraries = {library: metadata.version(library) for library in names}
     return {"python": platform.python_version(), **libraries, "architecture": platform.machine()}
 

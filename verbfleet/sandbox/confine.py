@@ -14,7 +14,17 @@ from verbfleet.sandbox import kernel, landlock, seccomp
 CONFINED = "landlock+seccomp"
 """The level at which both layers hold. The others are `landlock`, `seccomp` and `process`."""
 
-LIBRARIES = ("polars", "_polars_runtime_32", "fastexcel", "duckdb", "_duckdb", "tzdata", "charset_normalizer")
+LIBRARIES = (
+    "polars",
+    "_polars_runtime_32",
+    "fastexcel",
+    "duckdb",
+    "_duckdb",
+    "tzdata",
+    "charset_normalizer",
+    "fsspec",
+    "regex",
+)
 ENVIRONMENT = {
     "HOME": "/nonexistent",
     "LC_ALL": "C.UTF-8",

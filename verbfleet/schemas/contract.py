@@ -52,9 +52,26 @@ class Param:
         bounds = " and ".join(f"{word} {bound:g}" for word, bound in limits if bound is not None)
         return f"{bounds.capitalize()}." if bounds else ""
 
+    def as_text(self, value: Any) -> Any:
+        """YAML makes numbers of `values: [2026]` and `quantiles: 0.5`, where a node takes text.
+
+        A fraction stands for text only among values or numbers, since `1.50` has lost its last zero by now.
+        """
+        kinds: tuple[type, ...]
+        if self.format == "numbers" and isinstance(value, list) and value:
+            items = [self.as_text(item) for item in value]
+            return ",".join(items) if all(isinstance(item, str) for item in items) else value
+        if self.param_type == "str_list" and isinstance(value, list):
+            kinds = (int, float, bool) if self.name == "values" else (int,)
+            return [json.dumps(item) if type(item) in kinds else item for item in value]
+        kinds = (int, float) if self.format == "numbers" else (int,)
+        return json.dumps(value) if self.param_type == "str" and type(value) in kinds else value
+
     def cast(self, value: Any) -> Any:
-        """A valid value as the node sees it: JSON may spell a whole float as an integer."""
-        return float(value) if self.param_type == "float" and value is not None else value
+        """A valid value as the node sees it. An integer for a float stays one only if no float equals it."""
+        if self.param_type == "float" and value is not None:
+            return value if float(value) != value else float(value)
+        return self.as_text(value)
 
 
 @dataclass(frozen=True)

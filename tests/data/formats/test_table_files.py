@@ -6,7 +6,11 @@ import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import duckdb
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.reading import column, parquet_of, read_file, sheet_of, workbook
@@ -51,10 +55,93 @@ def test_parquet_rows_keep_their_order():
     assert column(read_file(parquet_of(pl.DataFrame({"*": range(50_000)})))[0], "*") == list(range(50_000))
 
 
-@pytest.mark.parametrize(("cell", "cause"), [(float("inf"), "infinite"), (b"\xff", "not text")])
-def test_a_parquet_cell_with_no_json_form_is_refused_by_column(cell, cause):
-    with pytest.raises(StepFailure, match=f"column 'v': .*{cause}"):
-        read_file(parquet_of(pl.DataFrame({"v": [cell]})))
+@pytest.mark.parametrize(
+    ("value", "cell", "assumed"),
+    [
+        ("uuid '00000000-0000-0000-0000-000000000041'", "00000000-0000-0000-0000-000000000041", ""),
+        ("interval '1 day 2 seconds'", 86402.0, "seconds"),
+        (
+            "{id: uuid '00112233-4455-6677-8899-aabbccddeeff', took: interval 1 hour}",
+            {"id": "00112233-4455-6677-8899-aabbccddeeff", "took": 3600.0},
+            "seconds",
+        ),
+        ("{a: [1]}::variant", {"a": [1]}, ""),
+        ("'POINT(1 2)'::geometry", "POINT (1 2)", ""),
+        ("time '24:00:00'", "24:00:00", ""),
+        ("'infinity'::date", "infinity", ""),
+        ("'-inf'::double", "-Infinity", "infinite"),
+        ("'\\xff'::blob", "ff", "hexadecimal"),
+    ],
+)
+def test_no_type_that_duckdb_writes_blocks_a_file(tmp_path, value, cell, assumed):
+    stamp = "timestamptz '2026-01-31 10:00:00.12+00'"
+    duckdb.connect().execute(
+        f"COPY (SELECT {stamp} AS at, {value} AS v, 1.5 AS n) TO '{tmp_path}/file' (FORMAT parquet)"
+    )
+    rows, notes = read_file((tmp_path / "file").read_bytes())
+    assert repr(rows) == repr([{"at": "2026-01-31T10:00:00.120+00:00", "v": cell, "n": 1.5}])
+    assert assumed in notes if assumed else not notes
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "Q-MAR", "M", "W", "W-WED", "D", "h", "min", "s"])
+def test_a_pandas_period_reads_as_pandas_prints_it(frequency):
+    periods = [pd.Period(day, frequency) for day in ("2026-01-02", "1969-11-05")]
+    rows, _ = read_file(pd.DataFrame({"v": [*periods, None]}).to_parquet())
+    assert column(rows, "v") == [*map(str, periods), None]
+
+
+def test_an_offset_that_is_no_named_zone_is_kept():
+    rows, _ = read_file(pd.DataFrame({"v": pd.to_datetime(["2026-01-01T10:00+05:30"])}).to_parquet())
+    assert rows == [{"v": "2026-01-01T10:00:00+05:30"}]
+
+
+def test_sparks_timestamps_are_not_clamped():
+    file, far = io.BytesIO(), [datetime(1, 1, 1), datetime(9999, 12, 31)]
+    table = pa.table({"v": far, "all": [far, []]})
+    pq.write_table(table, file, use_deprecated_int96_timestamps=True, store_schema=False)
+    texts = ["0001-01-01T00:00:00", "9999-12-31T00:00:00"]
+    assert read_file(file.getvalue())[0] == [{"v": texts[0], "all": texts}, {"v": texts[1], "all": []}]
+
+
+@pytest.mark.parametrize("from_1904", [False, True])
+@pytest.mark.parametrize(
+    ("cell_format", "days", "expected"),
+    [
+        ("[h]:mm", [1.5625, 0.25, -0.25], [135000, 21600, -21600]),
+        (46, [0.25], [21600]),
+        ("h:mm", [0.25, 0], ["06:00:00", "00:00:00"]),
+        ("h:mm", [0.25, 1.25], [21600, 108000]),
+        ('0.0 "hours"', [1.5], [1.5]),
+    ],
+)
+def test_durations_are_seconds_and_times_stay_times(from_1904, cell_format, days, expected):
+    def fill(book):
+        book.date_1904 = from_1904
+        sheet = book.add_worksheet()
+        sheet.write("B2", "v")
+        sheet.write_column("B3", days, book.add_format({"num_format": cell_format}))
+
+    assert column(read_file(workbook(fill))[0], "v") == expected
+
+
+def test_a_merged_label_is_repeated_but_a_merged_figure_is_not():
+    def fill(book):
+        sheet = book.add_worksheet()
+        sheet.write_row("B1", ["order", "region", "shipping", "item"])
+        for cells, value in (("B2:B3", 7), ("C2:C3", "north"), ("D2:D3", 4.5)):
+            sheet.merge_range(cells, "")
+            sheet.write(cells[:2], value)
+        sheet.write_column("E2", ["pen", "ink"])
+
+    rows, notes = read_file(workbook(fill))
+    assert [list(row.values()) for row in rows] == [[7, "north", 4.5, "pen"], [7, "north", None, "ink"]]
+    assert "repeated the merged cells of 'order', 'region'" in notes and "'shipping' stands only" in notes
+
+
+def test_a_sheets_text_follows_the_decimal_mark_of_its_other_text_but_its_numbers_do_not():
+    rows, notes = read_file(sheet_of(["v", "w"], ["1.200", "3,50"], [1.255, "4,25"], ["-", "1,00"]))
+    assert column(rows, "v") == ["1200", "1.255", "-"] and "as 1200" in notes
+    assert "could be 1.200 or 1200" in read_file(sheet_of(["v"], ["1.200"]))[1]
 
 
 def test_a_sheet_is_tidied_and_typed_like_a_csv_file():
@@ -135,8 +222,21 @@ def far_corner(book):
         lambda: parquet_of(pl.select(v=pl.repeat("x" * 10_000, 1000))),
         lambda: sheet_of(*([f"{n}" + "x" * 30_000] for n in range(40))),
         lambda: workbook(far_corner),
+        lambda: parquet_of(pl.select(v=pl.repeat("x" * 10_000, 1000).cast(pl.Categorical))),
+        lambda: parquet_of(pl.select(v=pl.repeat("x" * 10_000, 1000).cast(pl.Categorical).implode())),
+        lambda: parquet_of(pl.select(v=pl.repeat(b"x" * 10_000, 1000))),
+        lambda: sheet_of(*[["x" * 30_000]] * 40),
     ],
-    ids=["parquet rows", "parquet text", "xlsx text", "xlsx far cell"],
+    ids=[
+        "parquet rows",
+        "parquet text",
+        "xlsx text",
+        "xlsx far cell",
+        "categories",
+        "lists",
+        "bytes",
+        "shared strings",
+    ],
 )
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(make):
     data = make()

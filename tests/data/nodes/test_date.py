@@ -107,7 +107,7 @@ def test_parameters_settle_a_reading(value, params, iso):
         (
             ["2026-03-29 02:30"],
             {"source_time_zone": "Europe/Paris"},
-            "cannot be read as a date in Europe/Paris",
+            "never happened in Europe/Paris",
         ),
         (["Dec 30"], {"date_format": "%b %d"}, "has no year"),
         (["2026 EST"], {"date_format": "%Y %Z"}, "holds %Z"),

@@ -173,6 +173,52 @@ def test_an_ambiguous_file_names_the_parameter_that_settles_it(text, parameter, 
     assert repr(column(read_csv(text, **{parameter: value})[0], "v")) == repr(cells)
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Store,Q1,,Q2,\n,Units,Amount,Units,Amount\n",
+        ",Q1,,Q2,\nStore,Units,Amount,Units,Amount\n",
+        "Store,Q1,Q1,Q2,Q2\n,Units,Amount,Units,Amount\n",
+        "Sales,,,,\n\nStore,Q1,,Q2,\n,Units,Amount,Units,Amount\n",
+    ],
+)
+def test_two_rows_make_one_header_where_neither_names_every_column(header):
+    rows, notes = read_csv(header + "A,3,30.5,1,9.5\nB,4,40.5,0,0.5\n")
+    assert rows[0] == {"Store": "A", "Q1 Units": 3, "Q1 Amount": 30.5, "Q2 Units": 1, "Q2 Amount": 9.5}
+    assert len(rows) == 2 and "into the header" in notes
+
+
+@pytest.mark.parametrize(
+    "titles", ["Konto 4711\n", "Konto 4711\nMärz, 2026\n\n", "Konto;4711\nStand;März\n\n"]
+)
+@pytest.mark.parametrize("names", [[], ["day", "item", "net"]])
+def test_rows_with_decimal_commas_are_found_below_titles_with_no_header(titles, names):
+    rows, notes = read_csv(
+        titles + "01.03.2026;Miete;1.200,50\n02.03.2026;Brot;3,25\n03.03.2026;Tee;4,00\n", column_names=names
+    )
+    assert column(rows, "net" if names else "column_3") == [1200.5, 3.25, 4.0]
+    assert "as the first row" in notes
+
+
+def test_a_totals_row_of_amounts_is_skipped():
+    rows, _ = read_csv('k,v,share\na,"$1,200.50",10%\nb,($0.50),20%\nTotal,"$1,200.00",15%\n')
+    assert column(rows, "v") == ["$1,200.50", "($0.50)"]
+
+
+@pytest.mark.parametrize(
+    "text", ["s3://bucket/sales.csv", "data/sales 2026.csv\n", "https://example.com/a?b=1"]
+)
+def test_the_name_of_a_file_is_not_its_content(text):
+    with pytest.raises(StepFailure, match="name of a file"):
+        read_csv(text)
+
+
+def test_a_vast_cell_is_refused_by_its_line(monkeypatch):
+    monkeypatch.setattr("verbfleet.data.formats.csv_split.MAX_ROW_CHARS", 20_000)
+    with pytest.raises(StepFailure, match="line 3 is longer than the limit of 20,000"):
+        read_csv("a,b\n1,2\n3," + "x" * 30_000)
+
+
 def test_a_ragged_line_is_refused_under_the_detected_delimiter_too():
     with pytest.raises(StepFailure, match="line 4 has 3 cells"):
         read_csv("a;b\n1;2\n3;4\n5;6;7\n")

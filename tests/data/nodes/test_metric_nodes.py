@@ -7,6 +7,7 @@ import pytest
 
 from tests.data.nodes.model.cells import Fails, r6
 from tests.support.node_calls import call
+from verbfleet.data.records.rounding import DIGITS_LOST_NOTE
 from verbfleet.data.steps import GateFailure, StepFailure
 from verbfleet.schemas.canonical import canonical
 
@@ -30,11 +31,14 @@ def figure(metrics, key):
 
 
 def shrinkage_model(a, b, prior_mean, prior_strength, min_margin):
-    shrunk = []
+    shrunk, notes = [], []
     for metrics in (a, b):
         raw, n = figure(metrics, "f1"), figure(metrics, "sample_count")
         evidence, divisor = n * raw + prior_strength * prior_mean, n + prior_strength
-        shrunk.append(r6(prior_mean if divisor == 0 else evidence / divisor))
+        exact = prior_mean if divisor == 0 else evidence / divisor
+        shrunk.append(r6(exact))
+        if abs(shrunk[-1]) < 0.001 and shrunk[-1] != pytest.approx(exact, rel=1e-9, abs=0):
+            notes = [DIGITS_LOST_NOTE]
     gain = r6(shrunk[1] - shrunk[0])
     winner = 1 if b["sample_count"] and gain >= min_margin else 0
     selection = {
@@ -48,7 +52,7 @@ def shrinkage_model(a, b, prior_mean, prior_strength, min_margin):
         "min_margin": float(min_margin),
     }
     added = {"shrunk_score": shrunk[winner], "shrunk_gain_vs_a": gain, "promoted_challenger": winner}
-    return {"notes": [], "selection": selection, "winner_metrics": [a, b][winner] | added}
+    return {"notes": notes, "selection": selection, "winner_metrics": [a, b][winner] | added}
 
 
 def test_selecting_agrees_with_its_model():
@@ -67,7 +71,8 @@ def test_selecting_agrees_with_its_model():
                 call("eval.shrinkage_select", a, b, **params)
             seen["fails"] += 1
             continue
-        assert canonical(call("eval.shrinkage_select", a, b, **params)) == canonical(expected), (a, b, params)
+        outputs = call("eval.shrinkage_select", a, b, **params)
+        assert canonical(outputs) == canonical(expected), (a, b, params)
         seen[expected["selection"]["winner"]] += 1
     assert min(seen[outcome] for outcome in ("fails", "candidate_a", "candidate_b")) > 100
 

@@ -20,15 +20,8 @@ def spread(r, count, low=-12, high=18):
 
 
 def divide(value, divisor):
-    outputs = call(
-        "feature.arithmetic",
-        cells(value, value),
-        fields=["x"],
-        op="divide",
-        constant=divisor,
-        output_field="x",
-    )
-    return outputs["rows"][0]["x"]
+    rows = [{"x": value, "by": divisor}] * 2
+    return call("feature.ratio_column", rows, numerator="x", denominator="by")["values"][0]
 
 
 def test_a_near_tie_rounds_as_in_python():

@@ -92,7 +92,7 @@ def test_every_repair_code_of_the_pack_is_known():
         ("feature.rolling_zscore", {"field": "x", "window": 1}, "at least 2, not 1"),
         ("feature.rolling_zscore", {"field": "x", "window": 501}, "at most 500, not 501"),
         ("filter.threshold_gate", {"field": "x", "threshold": 10**400}, "must be a number"),
-        ("clean.impute_numeric", {"fields": ["a", 1]}, "must be a list of text"),
+        ("clean.impute_numeric", {"fields": ["a", 1.5]}, "must be a list of text"),
         ("text.regex_extract", {"pattern": "(open"}, "not a valid regular expression"),
         ("model.linear_risk_score", {"feature_fields": ["a"], "weights_csv": "nan"}, 'holds "nan"'),
         ("model.linear_risk_score", {"feature_fields": ["a"], "weights_csv": "1e999"}, 'holds "1e999"'),

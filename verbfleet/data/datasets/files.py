@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from verbfleet.data.datasets.database import DATABASE, data_errors, read_parquet
+from verbfleet.data.datasets.parquet_inputs import note_lookalike_text, with_arrow_types
 from verbfleet.data.datasets.storage import head_of, write_dataset
 from verbfleet.data.datasets.values import Dataset, InputFile
 from verbfleet.data.formats.tables import TableOptions
@@ -24,7 +25,9 @@ def read_dataset(file: InputFile, options: TableOptions, types: Mapping[str, str
             source = read_parquet([file.path])
             [(rows,)] = database.fetch(f"SELECT count(*) FROM {source}")
             dataset = Dataset(database.columns_of(f"FROM {source}"), rows, (file.path,))
-            return dataset if file.head is None else head_of(database, dataset, file.head)
+            dataset = dataset if file.head is None else head_of(database, dataset, file.head)
+            note_lookalike_text(database, dataset)
+            return with_arrow_types(database, dataset, path)
         scratch = Path(database.scratch)
         before = set(scratch.iterdir())
         file_format = LITERAL_FORMATS.get(file.file_format, file.file_format)

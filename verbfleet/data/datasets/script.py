@@ -34,9 +34,9 @@ class DatasetPorts(Ports):
         path.write_text(value if isinstance(value, str) else json.dumps(value), encoding="utf-8", newline="")
         return self.from_file(path, port_type)
 
-    def from_file(self, path: Path, port_type: str) -> Any:
+    def from_file(self, path: Path, port_type: str, encoding: str = "") -> Any:
         if port_type not in ("dataset", "file"):
-            return super().from_file(path, port_type)
+            return super().from_file(path, port_type, encoding)
         file = InputFile(str(path), "auto", MAX_BYTES)
         return file if port_type == "file" else read_input(file)
 

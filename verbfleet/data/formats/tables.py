@@ -1,5 +1,6 @@
 """From delimited text, or a sheet's cells, to typed records."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,11 +24,12 @@ from verbfleet.data.formats.margin_rows import (
 from verbfleet.data.formats.number_marks import find_conventions, respelled
 from verbfleet.data.records.amounts import NumberMarks
 from verbfleet.data.records.cells import composed_accents, typed_records
-from verbfleet.data.records.columns import find_column
+from verbfleet.data.records.columns import find_column, quoted
 from verbfleet.data.records.values import Records
 from verbfleet.data.records.views import numbers_or_nan
-from verbfleet.data.steps import collecting_notes, note
+from verbfleet.data.steps import StepFailure, collecting_notes, note
 
+LOCATION_PATTERN = r"(?i)[a-z0-9+]+://\S+|[^,;|\t\r\n]+\.(?:[ct]sv|txt|jsonl?|parquet|xlsx)(?:\.gz)?"
 ACCENTS_NOTE = "joined accents that were stored apart from their letters"
 
 
@@ -85,9 +87,16 @@ def split_delimited(text: str, options: TableOptions) -> TextTable:
     delimiter, header, body = layout_of(text, options)
     if not header:
         return TextTable([], [], options)
+    if len(text) < 2000 and re.fullmatch(LOCATION_PATTERN, text.strip()) and not options.column_names:
+        raise StepFailure(
+            f"the text {quoted(text.strip())} is the name of a file, not its content; give the file itself "
+            "(`-i PORT=FILE`, or an upload)"
+        )
     splitter = RowSplitter(delimiter, len(header), options.strip_values, not options.detect, body)
     columns = splitter.split(text)
     splitter.report()
+    if columns[0].is_empty():
+        note("there is a header, but no rows")
     if options.detect and not unicodedata.is_normalized("NFC", text):
         header, columns = compose_accents(header, columns)
     return TextTable(header, columns, options._replace(delimiter=delimiter), body.line)

@@ -10,10 +10,17 @@ from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import column_of, named_columns, quoted, take_rows
 from verbfleet.data.records.groups import group_medians, group_quantiles, per_group
 from verbfleet.data.records.lookups import lookalikes
-from verbfleet.data.records.rounding import r6, require_finite, rounded
-from verbfleet.data.records.series import fill_nulls, repeated
-from verbfleet.data.records.values import Records, records_to_rows
-from verbfleet.data.records.views import as_keys, as_numbers, stats_with_missing
+from verbfleet.data.records.precision import (
+    decimal_places,
+    exact_integers,
+    integer_column,
+    rounded_figures,
+    significant,
+)
+from verbfleet.data.records.rounding import FLOAT_EPSILON, SMALL_VALUE, r6, require_finite
+from verbfleet.data.records.series import fill_nulls, largest_magnitude, repeated
+from verbfleet.data.records.values import LARGEST_EXACT_INTEGER, Records, records_to_rows
+from verbfleet.data.records.views import as_keys, as_numbers, key_texts, stats_with_missing
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port
 
@@ -77,7 +84,7 @@ def group_summary(rows: Records, *, group_field: str, value_field: str) -> Outpu
         note(f"Rows with no {quoted(group_field)} were counted with those in which it is {NULL_GROUP!r}.")
     keys = fill_nulls(keys, NULL_GROUP)
     measures = {
-        "group": (keys, "first"),
+        "group": (fill_nulls(key_texts(column_of(rows, group_field)), NULL_GROUP), "first"),
         "values": (numbers, "count"),
         "sum": (numbers, "sum"),
         "max": (numbers, "max"),
@@ -88,8 +95,8 @@ def group_summary(rows: Records, *, group_field: str, value_field: str) -> Outpu
         {
             "group": group,
             "count": count,
-            "sum": r6(total) if values else None,
-            "mean": r6(total / values) if values else None,
+            "sum": r6(total, abs(largest) * values * FLOAT_EPSILON) if values else None,
+            "mean": r6(total / values, abs(largest) * FLOAT_EPSILON) if values else None,
             "max": r6(largest) if values else None,
         }
         for count, group, values, total, largest in zip(
@@ -147,8 +154,9 @@ def group_by(rows: Records, *, group_fields: list[str], quantiles: str, **fields
     """Group rows by one or more columns, into records of counts, sums, means, quantiles and more.
 
     Groups come in the order in which they first appear; null is a group of its own. `count` counts rows. The
-    other measures skip missing cells, are rounded to six decimals, and are null where a group has no value.
-    Quantiles are interpolated. Columns are named as the parameters spell them.
+    other measures skip missing cells, and are null where a group has no value. Sums, minima and maxima keep
+    15 significant digits, and are exact for integers. Means and quantiles, which are interpolated, keep six
+    decimals, or six significant digits below 0.001. Columns are named as the parameters spell them.
     """
     if not group_fields:
         raise StepFailure("group_fields is empty; use agg.totals to measure all rows together")
@@ -215,37 +223,55 @@ def measured_groups(
     needs = {f"{field} count": (values, "count") for field, values in numbers.items()}
     for field, measure in wanted:
         method = {"mean": "sum", "median": "sorted", "quantile": "sorted"}.get(measure, measure)
-        needs[f"{field} {method}"] = (
-            as_keys(rows, field) if measure == "distinct" else numbers[field],
-            method,
-        )
+        values = as_keys(rows, field) if measure == "distinct" else numbers[field]
+        needs[f"{field} {method}"] = (values, method)
+        if method == "sum" and f"{field} places" not in needs:
+            needs[f"{field} places"] = (decimal_places(values), "max")
+        if measure in ("sum", "min", "max"):
+            size = values.abs().sum() if measure == "sum" else largest_magnitude(values)
+            if size >= LARGEST_EXACT_INTEGER and (exact := exact_integers(rows, field, values)) is not None:
+                needs[f"{field} exact {measure}"] = (exact, measure)
     groups = per_group(keys, needs)
     measures = [("count", groups["rows"])]
     for field, measure in wanted:
-        for suffix, values in finished_measure(groups, field, measure, quantiles).items():
-            if measure != "distinct":
-                require_finite(values, f"the {suffix} of {quoted(field)}")
-            measures.append((f"{field}_{suffix}", values if measure == "distinct" else rounded(values)))
+        measures += [
+            (f"{field}_{name}", c) for name, c in finished_measure(groups, field, measure, quantiles).items()
+        ]
     return groups["first"], measures, sum(values.null_count() for values in numbers.values())
 
 
 def finished_measure(
     groups: dict[str, pl.Series], field: str, measure: str, quantiles: str
 ) -> dict[str, pl.Series]:
-    """The unrounded columns of one measure, by the suffix of their names."""
-    if measure in ("sum", "mean"):
-        counts = groups[f"{field} count"]
-        totals = groups[f"{field} sum"].set(counts == 0, None)
-        return {measure: totals if measure == "sum" else totals / counts.cast(pl.Float64)}
+    """The rounded columns of one measure, by the suffix of their names."""
+
+    def figures(values: pl.Series, name: str) -> pl.Series:
+        require_finite(values, f"the {name} of {quoted(field)}")
+        return rounded_figures(values)
+
+    if measure == "distinct":
+        return {measure: groups[f"{field} distinct"]}
     if measure == "median":
-        return {measure: group_medians(groups[f"{field} sorted"])}
+        return {measure: figures(group_medians(groups[f"{field} sorted"]), measure)}
     if measure == "quantile":
-        fractions = [float(text) for text in quantiles.split(",")]
+        fractions = {percentile_name(float(text)): float(text) for text in quantiles.split(",")}
         return {
-            percentile_name(fraction): group_quantiles(groups[f"{field} sorted"], fraction)
-            for fraction in fractions
+            name: figures(group_quantiles(groups[f"{field} sorted"], q), name)
+            for name, q in fractions.items()
         }
-    return {measure: groups[f"{field} {measure}"]}
+    counts = groups[f"{field} count"]
+    if (exact := groups.get(f"{field} exact {measure}")) is not None:
+        return {measure: integer_column(exact.set(counts == 0, None))}
+    if measure in ("min", "max"):
+        values = groups[f"{field} {measure}"]
+        return {measure: significant(values, decimal_places(values))}
+    totals = groups[f"{field} sum"].set(counts == 0, None)
+    sums = significant(totals, groups[f"{field} places"])
+    if measure == "sum":
+        return {measure: sums}
+    # A small mean shows more decimals, so it starts from the sum that is free of the floats' noise.
+    means, sizes = totals / counts.cast(pl.Float64), counts.cast(pl.Float64)
+    return {measure: figures((sums / sizes).zip_with(means.abs() < SMALL_VALUE, means), measure)}
 
 
 def percentile_name(fraction: float) -> str:

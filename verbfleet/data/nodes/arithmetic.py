@@ -9,10 +9,18 @@ from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import counted, quoted, with_column
 from verbfleet.data.records.conditions import is_among, is_in_range
-from verbfleet.data.records.rounding import require_finite, rounded
-from verbfleet.data.records.series import count_true, repeated
+from verbfleet.data.records.precision import (
+    LARGEST_EXACT_TERM,
+    comparable,
+    decimal_places,
+    exact_integers,
+    integer_column,
+    significant,
+)
+from verbfleet.data.records.rounding import require_finite
+from verbfleet.data.records.series import count_true, largest_magnitude, repeated
 from verbfleet.data.records.sums import row_sums
-from verbfleet.data.records.values import Records
+from verbfleet.data.records.values import LARGEST_EXACT_INTEGER, Records
 from verbfleet.data.records.views import as_numbers
 from verbfleet.data.steps import StepFailure, note
 from verbfleet.schemas.contract import Param, Port
@@ -67,14 +75,24 @@ def arithmetic(
 ) -> Outputs:
     """Add the sum, difference, product, quotient, least or greatest of columns and a constant.
 
-    There must be two operands or more. The result is a float rounded to six decimals, and null where an
-    operand is missing. A division by zero gives null, with a note. Chain steps for a longer formula.
+    There must be two operands or more. The result is a float of 15 significant digits, and null where an
+    operand is missing. Integers past 2^53 are added, subtracted and compared exactly, and give integers. A
+    division by zero gives null, with a note. Chain steps for a longer formula.
     """
     operands = [as_numbers(rows, field) for field in fields]
+    place = 0 if constant_first else len(fields)
     if constant is not None:
-        operands.insert(0 if constant_first else len(operands), repeated(constant, rows.height))
+        operands.insert(place, repeated(float(constant), rows.height))
     if len(operands) < 2:
         raise StepFailure(f"{op} needs two operands; list another column in fields, or set constant")
+    if op not in ("multiply", "divide") and sum(map(largest_magnitude, operands)) >= LARGEST_EXACT_INTEGER:
+        found = [exact_integers(rows, field, as_numbers(rows, field)) for field in fields]
+        integers = [column for column in found if column is not None]
+        if constant is not None and constant % 1 == 0 and abs(constant) <= LARGEST_EXACT_TERM:
+            integers.insert(place, pl.Series([int(constant)], dtype=pl.Int128).new_from_index(0, rows.height))
+        if len(integers) == len(operands):
+            result = integer_column(combined_operands(op, integers[0], integers[1:]))
+            return {"rows": with_column(rows, output_field, result)}
     first, *rest = operands
     if op == "divide":
         zero = functools.reduce(operator.or_, (divisor == 0.0 for divisor in rest))
@@ -83,10 +101,17 @@ def arithmetic(
             first = first.set(zero, None)
     result = combined_operands(op, first, rest)
     require_finite(result, quoted(output_field))
-    return {"rows": with_column(rows, output_field, rounded(result))}
+    places = (
+        None
+        if op in ("multiply", "divide")
+        else pl.select(pl.max_horizontal(map(decimal_places, operands))).to_series()
+    )
+    return {"rows": with_column(rows, output_field, significant(result, places))}
 
 
 def combined_operands(op: str, first: pl.Series, rest: list[pl.Series]) -> pl.Series:
+    if op in ("add", "subtract") and first.dtype.is_integer():
+        return functools.reduce(operator.add if op == "add" else operator.sub, rest, first)
     if op in ("add", "subtract"):
         return row_sums([first, *(rest if op == "add" else (operand * -1.0 for operand in rest))])
     for operand in rest:
@@ -105,7 +130,7 @@ def combined_operands(op: str, first: pl.Series, rest: list[pl.Series]) -> pl.Se
     params=[
         Param("field", "str", "The column to test.", required=True, format="column"),
         Param("output_field", "str", "The name of the new column.", required=True, format="new_column"),
-        Param("values", "str_list", "The values that give 1. Put numbers in quotes.", []),
+        Param("values", "str_list", "The values that give 1.", []),
         Param("min_value", "float", "The lowest number that gives 1."),
         Param("max_value", "float", "The highest number that gives 1."),
         Param("ignore_case", "bool", "Take upper and lower case as equal in `values`.", False),
@@ -145,5 +170,5 @@ def flag_column(
     if values:
         flags = is_among(rows, field, values, ignore_case)
     else:
-        flags = is_in_range(as_numbers(rows, field), min_value, max_value)
+        flags = is_in_range(comparable(rows, field, as_numbers(rows, field)), min_value, max_value)
     return {"rows": with_column(rows, output_field, flags.cast(pl.Int64))}

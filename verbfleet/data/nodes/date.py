@@ -33,7 +33,7 @@ DATE_READING_PARAMS = [
     Param(
         "layout",
         "str",
-        "How to read a date that is all numbers, such as `01/02/2026` or `1767225600`.",
+        "How to read a date that leaves its order open, such as `01/02/2026`, `26-Mar-14` or `1767225600`.",
         "auto",
         choices=(
             "auto",
@@ -166,8 +166,8 @@ def bucket_dates(
     step is needed before this one.
 
     A time with an offset, or with `source_time_zone` set, is first moved to `time_zone`; when clocks go back,
-    both passes of the hour share a bucket. Other times and bare dates are taken as written. Missing cells
-    give null.
+    both passes of the hour share a bucket. Bare dates are taken as written, and so are other times, with a
+    note if `time_zone` is set. Missing cells give null.
     """
     moments = local_moments(as_moments(rows, field, DateReading(**reading)), time_zone)
     starts = moments.dt.truncate({"hour": "1h", "minute": "1m"}.get(unit, "1d"))

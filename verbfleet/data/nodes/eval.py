@@ -7,6 +7,7 @@ import polars as pl
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs, metric_value
 from verbfleet.data.records.columns import counted, quoted
+from verbfleet.data.records.precision import rate_of
 from verbfleet.data.records.rounding import LARGEST_SQUARABLE, r6, require_at_most, share_of
 from verbfleet.data.records.series import count_true, is_present
 from verbfleet.data.records.sums import exact_sum
@@ -168,7 +169,7 @@ def shrinkage_select(
 
     raw_a, _, shrunk_a = weigh(candidate_a, "candidate_a")
     raw_b, count_b, shrunk_b = weigh(candidate_b, "candidate_b")
-    gain = r6(shrunk_b - shrunk_a)
+    gain = r6(shrunk_b - shrunk_a, noise=1e-9)
     promoted = gain >= min_margin and count_b > 0
     selection = {
         "winner": "candidate_b" if promoted else "candidate_a",
@@ -244,7 +245,7 @@ def ranking_metrics(rows: Records, *, score_field: str, label_field: str) -> Out
     metrics = {
         "sample_count": len(scores),
         "positive_count": positives,
-        "roc_auc": share_of(doubled_wins, 2 * positives * negatives),
-        "average_precision": share_of(exact_sum(hits * (hits_so_far / sizes.cum_sum())), positives),
+        "roc_auc": rate_of(doubled_wins, 2 * positives * negatives),
+        "average_precision": rate_of(exact_sum(hits * (hits_so_far / sizes.cum_sum())), positives),
     }
     return {"eval_metrics": stats_with_missing(metrics, rows.height - len(scores))}

@@ -1,5 +1,6 @@
 """Splitting rows into those that pass a test and those that do not."""
 
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -7,7 +8,17 @@ import polars as pl
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import column_of, counted, quoted, split_rows
-from verbfleet.data.records.conditions import COMPARISONS, is_among, is_blank, is_in_range, matches_pattern
+from verbfleet.data.records.conditions import (
+    COMPARISONS,
+    compared,
+    contains_text,
+    is_among,
+    is_blank,
+    is_in_range,
+    matches_pattern,
+)
+from verbfleet.data.records.lookups import lookalikes
+from verbfleet.data.records.precision import comparable, rate_of
 from verbfleet.data.records.rounding import share_of
 from verbfleet.data.records.series import count_true, repeated
 from verbfleet.data.records.spelling import as_text
@@ -37,14 +48,16 @@ def gate_self_test(name: str, passing: Any, failing: Any, **params: Any) -> Self
     return SelfTest(name, {"rows": [{"x": failing}, {"x": passing}]}, expected, params)
 
 
-def gate_outputs(rows: Records, passes: pl.Series, exclude: bool = False) -> Outputs:
+def gate_outputs(
+    rows: Records, passes: pl.Series, exclude: bool = False, rate: Callable[[float, float], float] = rate_of
+) -> Outputs:
     """A null in `passes` is a row with a missing value, which matches nothing."""
     passed, rejected = split_rows(rows, passes)[:: -1 if exclude else 1]
     stats = {
         "total_count": rows.height,
         "passed_count": passed.height,
         "rejected_count": rejected.height,
-        "pass_rate": share_of(passed.height, rows.height),
+        "pass_rate": rate(passed.height, rows.height),
     }
     return {
         "passed": passed,
@@ -86,7 +99,8 @@ def threshold_gate(rows: Records, *, field: str, op: str, threshold: float) -> O
 
     `eq` means within 1e-9. A row with a missing value is rejected.
     """
-    return gate_outputs(rows, COMPARISONS[op](as_numbers(rows, field), threshold))
+    numbers = comparable(rows, field, as_numbers(rows, field))
+    return gate_outputs(rows, compared(numbers, op, threshold), rate=share_of)
 
 
 @node(
@@ -95,7 +109,7 @@ def threshold_gate(rows: Records, *, field: str, op: str, threshold: float) -> O
     outputs=GATE_OUTPUTS,
     params=[
         Param("field", "str", "The column to test.", required=True, format="column"),
-        Param("values", "str_list", "The values that match. Put numbers in quotes.", required=True),
+        Param("values", "str_list", "The values that match.", required=True),
         IGNORE_CASE_PARAM,
         EXCLUDE_PARAM,
     ],
@@ -118,6 +132,12 @@ def by_value(rows: Records, *, field: str, values: list[str], ignore_case: bool,
             f"In {counted(near, 'row')}, {quoted(field)} differs from a listed value only in letter case, "
             "and did not match. See ignore_case."
         )
+    elif not ignore_case and (
+        pair := lookalikes(
+            as_text(column_of(rows, field)).filter(~matches), pl.Series(values, dtype=pl.String)
+        )
+    ):
+        note(f"In {quoted(field)}, {pair} look alike but are spelled differently, so they did not match.")
     return gate_outputs(rows, matches, exclude)
 
 
@@ -152,9 +172,8 @@ def by_range(
 
     Give either bound or both. A missing value is in no range.
     """
-    return gate_outputs(
-        rows, is_in_range(as_numbers(rows, field), min_value, max_value, include_max), exclude
-    )
+    numbers = comparable(rows, field, as_numbers(rows, field))
+    return gate_outputs(rows, is_in_range(numbers, min_value, max_value, include_max), exclude)
 
 
 @node(
@@ -188,11 +207,7 @@ def by_text(rows: Records, *, field: str, text: str, op: str, ignore_case: bool,
 
     A number is searched as it is spelled in JSON. A null matches nothing.
     """
-    texts = as_text(column_of(rows, field))
-    if ignore_case:
-        texts, text = texts.str.to_lowercase(), repeated(text, 1).str.to_lowercase().item()
-    matches = texts.str.contains(text, literal=True) if op == "contains" else getattr(texts.str, op)(text)
-    return gate_outputs(rows, matches, exclude)
+    return gate_outputs(rows, contains_text(rows, field, text, op, ignore_case), exclude)
 
 
 @node(

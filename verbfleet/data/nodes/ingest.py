@@ -10,6 +10,9 @@ from verbfleet.schemas.contract import Param, Port
 
 THOUSANDS_CHOICES = ("auto", "none", ",", ".", " ", "'")
 advanced = partial(Param, advanced=True)
+ENCODING_PARAM = advanced(
+    "encoding", "str", "A text file's encoding, such as `shift_jis`. Empty, it is worked out.", ""
+)
 
 
 @node(
@@ -33,6 +36,7 @@ advanced = partial(Param, advanced=True)
         advanced("missing_markers", "str_list", "More cells to read as null, in any column.", []),
         advanced("column_names", "str_list", "The names, for a file with no header.", []),
         advanced("detect", "bool", "Work out what the parameters leave open. Off, nothing is guessed.", True),
+        ENCODING_PARAM,
     ],
     tests=[
         SelfTest(

@@ -9,6 +9,7 @@ from verbfleet.data.records.columns import (
     column_of,
     counted,
     find_column,
+    has_no_data,
     in_one_type,
     is_absent,
     is_null_or_absent,
@@ -86,14 +87,20 @@ def keyed_enrich(
             column = choose_cells(is_null_or_absent(own) & ~is_absent(column), column, own)
         columns[name] = column
     joined = Records(columns, left_rows.height, {**added.collisions, **left_rows.collisions})
+    joined = with_known_columns(joined, left_rows, right_rows)
     return {"rows": joined, "join_stats": {**stats, "output_count": joined.height}}
+
+
+def with_known_columns(joined: Records, *sides: Records) -> Records:
+    """An empty result's columns are unknown if those of a side are."""
+    return Records({}, 0) if not joined.height and any(map(has_no_data, sides)) else joined
 
 
 def side_keys(rows: Records, fields: list[str], port: str) -> pl.Series:
     try:
         return combined_keys([as_keys(rows, field) for field in fields])
     except StepFailure as failure:
-        raise StepFailure(f"in {port}, {failure}") from None
+        raise type(failure)(f"in {port}, {failure}") from None
 
 
 def first_matches(left_keys: pl.Series, right_keys: pl.Series) -> pl.Series:
@@ -213,7 +220,7 @@ def on_keys(
         "matched_count": count_true(matched),
         "output_count": joined.height,
     }
-    return {"rows": joined, "join_stats": stats}
+    return {"rows": with_known_columns(joined, left_rows, right_rows), "join_stats": stats}
 
 
 def matching_positions(

@@ -7,6 +7,7 @@ import polars as pl
 
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
+from verbfleet.data.records.cells import visible_text
 from verbfleet.data.records.columns import column_of, with_column
 from verbfleet.data.records.rounding import FLOAT_EPSILON, r6, require_finite, rounded_estimates
 from verbfleet.data.records.series import drop_nulls, fill_nulls, largest_magnitude, repeated
@@ -135,8 +136,10 @@ def keyword_weighted_score(
     blanks and repeats dropped. The score is hits / scale, at most 1. The column `matched_keywords` lists the
     hits in the order of `keywords`.
     """
-    texts = fill_nulls(as_text(column_of(rows, text_field)), "").str.to_lowercase()
-    lowered = pl.Series([keyword.strip() for keyword in keywords], dtype=pl.String).str.to_lowercase()
+    texts = visible_text(fill_nulls(as_text(column_of(rows, text_field)), "")).str.to_lowercase()
+    lowered = visible_text(
+        pl.Series([keyword.strip() for keyword in keywords], dtype=pl.String)
+    ).str.to_lowercase()
     found = {word: texts.str.contains(word, literal=True) for word in dict.fromkeys(lowered) if word}
     hits = sum((hit.cast(pl.Int64) for hit in found.values()), repeated(0, rows.height))
     scores = pl.Series([r6(min(1.0, count / scale)) for count in range(len(found) + 1)]).gather(hits)

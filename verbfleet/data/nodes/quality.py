@@ -7,10 +7,18 @@ import polars as pl
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.nodes.filter import IGNORE_CASE_PARAM
 from verbfleet.data.ports import Outputs
-from verbfleet.data.records.columns import column_of, counted, keep_rows, listed, quoted, with_column
+from verbfleet.data.records.columns import (
+    column_of,
+    counted,
+    has_no_data,
+    keep_rows,
+    listed,
+    quoted,
+    with_column,
+)
 from verbfleet.data.records.conditions import is_among, is_blank, is_in_range, matches_pattern
 from verbfleet.data.records.lookups import combined_keys, is_repeat
-from verbfleet.data.records.rounding import share_of
+from verbfleet.data.records.precision import comparable, rate_of
 from verbfleet.data.records.series import fill_nulls, repeated
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import Records
@@ -69,6 +77,8 @@ def rule_outputs(
     rows: Records, fields: list[str], offends: pl.Series, fault: str, max_rate: float, on_violation: str
 ) -> Outputs:
     """`fault` says what is wrong with an offending row. A null in `offends` is no offence."""
+    if has_no_data(rows) and on_violation == "fail":
+        raise GateFailure(f"there is no data at all: no rows, and no column {listed(fields)} to check")
     offends = fill_nulls(offends, False)
     offending = with_column(keep_rows(rows, offends), "row_number", offends.arg_true().cast(pl.Int64) + 1)
     examples = [
@@ -92,6 +102,8 @@ def verdict(
     on_violation: str,
 ) -> dict[str, Any]:
     """The rule's report, unless it fails the run. `examples` are the numbers and cells of offending rows."""
+    if not total:
+        note("There are no rows to check. `min_rows` of `validate.schema_contract` requires some.")
     passed = not count or count / total <= max_rate
     if count and (not passed or on_violation == "drop"):
         allowed = f" (max_rate is {max_rate:g})" if max_rate else ""
@@ -107,7 +119,7 @@ def verdict(
     return {
         "total_count": total,
         "violation_count": count,
-        "violation_rate": share_of(count, total),
+        "violation_rate": rate_of(count, total),
         "passed": int(passed),
     }
 
@@ -165,7 +177,8 @@ def range_rule(
 
     Give either bound or both. A cell that is no number offends; a missing one does not.
     """
-    offends = ~is_in_range(numbers_or_nan(column_of(rows, field), field), min_value, max_value)
+    numbers = numbers_or_nan(column_of(rows, field), field)
+    offends = ~is_in_range(comparable(rows, field, numbers), min_value, max_value) | numbers.is_nan()
     bounds = [
         f"{word} {bound:.15g}"
         for word, bound in (("from", min_value), ("up to", max_value))
@@ -205,7 +218,7 @@ def unique_rule(rows: Records, *, fields: list[str], max_rate: float, on_violati
     outputs=RULE_OUTPUTS,
     params=[
         RULE_FIELD_PARAM,
-        Param("values", "str_list", "The values allowed. Put numbers in quotes.", required=True),
+        Param("values", "str_list", "The values allowed.", required=True),
         IGNORE_CASE_PARAM,
         *VERDICT_PARAMS,
     ],

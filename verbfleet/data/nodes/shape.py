@@ -6,6 +6,7 @@ import polars as pl
 
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs
+from verbfleet.data.records.cells import visible_text
 from verbfleet.data.records.columns import (
     column_of,
     find_column,
@@ -87,12 +88,12 @@ def sort_key(rows: Records, field: str) -> pl.Series:
     if not words.any() and numbers.null_count() < len(numbers):
         return numbers if largest_magnitude(numbers) < LARGEST_EXACT_INTEGER else exact_ranks(column, numbers)
     texts = as_text(column)
-    if count_true(~words) > count_true(words):
+    if count_true(~words) >= max(count_true(words), 1):
         row = first_row(words)
         note(
             f"Sorted {quoted(field)} as text, so 10 comes before 9: row {row} holds {quoted(texts[row - 1])}."
         )
-    return texts
+    return visible_text(texts)
 
 
 def exact_ranks(column: pl.Series, numbers: pl.Series) -> pl.Series:
@@ -157,6 +158,10 @@ def select_columns(rows: Records, *, fields: list[str], exclude: bool) -> Output
     pairs = [(find_column(rows, field), field) for field in fields]
     if exclude:
         dropped = dict(pairs)
+        if rows.columns and (nested := [name for name in dropped if name not in rows.columns]):
+            raise StepFailure(
+                f"{quoted(nested[0])} lies inside a column, and only whole columns can be dropped"
+            )
         pairs = [(name, name) for name in rows.columns if name not in dropped]
     return {"rows": under_names(rows, pairs)}
 

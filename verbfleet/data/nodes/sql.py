@@ -104,8 +104,7 @@ def query_rule(sql: str, *, max_count: int, on_violation: str, **named: Any) -> 
             {},
         ),
         Param("sheet", "str", "A workbook's sheet, by name or by number from 1. Empty for the first.", ""),
-        Param("encoding", "str", "A text file's encoding, such as `shift_jis`. Empty, it is worked out.", ""),
-        *(param for param in params_of(csv_rows) if param.name not in ("sheet", "encoding")),
+        *params_of(csv_rows),
     ],
     tests=[
         SelfTest(

@@ -3,6 +3,7 @@
 import re
 
 from verbfleet.data.nodes.declare import SelfTest, node
+from verbfleet.data.nodes.ingest import ENCODING_PARAM
 from verbfleet.data.ports import Outputs
 from verbfleet.data.records.regex_matches import match_records, unify_line_ends
 from verbfleet.data.steps import note
@@ -19,6 +20,7 @@ from verbfleet.schemas.contract import Param, Port
     params=[
         Param("lowercase", "bool", "Put the text in lower case.", False),
         Param("collapse_blank_lines", "bool", "Leave out blank lines.", True),
+        ENCODING_PARAM,
     ],
     tests=[
         SelfTest(
@@ -37,7 +39,7 @@ from verbfleet.schemas.contract import Param, Port
         ),
     ],
 )
-def normalize_whitespace(raw_text: str, *, lowercase: bool, collapse_blank_lines: bool) -> Outputs:
+def normalize_whitespace(raw_text: str, *, lowercase: bool, collapse_blank_lines: bool, **_: str) -> Outputs:
     """Tidy the spaces and line ends of a text.
 
     CRLF and CR become LF, each run of spaces and tabs becomes one space, and lines are trimmed. The result
@@ -70,6 +72,7 @@ def normalize_whitespace(raw_text: str, *, lowercase: bool, collapse_blank_lines
             format="regex",
         ),
         Param("record_prefix", "str", "What each `doc_id` begins with, unless a group has that name.", "doc"),
+        ENCODING_PARAM,
     ],
     tests=[
         SelfTest(
@@ -95,7 +98,7 @@ def normalize_whitespace(raw_text: str, *, lowercase: bool, collapse_blank_lines
         ),
     ],
 )
-def regex_extract(clean_text: str, *, pattern: str, record_prefix: str) -> Outputs:
+def regex_extract(clean_text: str, *, pattern: str, record_prefix: str, **_: str) -> Outputs:
     """Make a record of each match of a regular expression.
 
     The pattern is in Python's `re` dialect, and `^` and `$` match at each line. Named groups are trimmed

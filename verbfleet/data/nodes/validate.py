@@ -7,6 +7,7 @@ import polars as pl
 
 from verbfleet.data.nodes.declare import SelfTest, node
 from verbfleet.data.ports import Outputs, metric_value
+from verbfleet.data.records.cells import visible_text
 from verbfleet.data.records.columns import (
     column_of,
     counted,
@@ -21,7 +22,7 @@ from verbfleet.data.records.conditions import COMPARISONS
 from verbfleet.data.records.rounding import share_of
 from verbfleet.data.records.series import count_true, fill_nulls, first_row, map_distinct, repeated
 from verbfleet.data.records.values import Records
-from verbfleet.data.records.views import as_keys
+from verbfleet.data.records.views import as_written_keys
 from verbfleet.data.steps import GateFailure, StepFailure, note
 from verbfleet.schemas.contract import Param, Port
 
@@ -68,7 +69,7 @@ def schema_contract(rows: Records, *, required_fields: list[str], min_rows: int,
         valid, violations = keep_rows(rows, repeated(False, rows.height)), 1
     else:
         faults, lacking = rows_lacking(rows, required_fields)
-        valid, violations = keep_rows(rows, ~lacking), count_true(lacking)
+        valid, violations = keep_rows(rows, ~lacking), count_true(lacking) or len(faults)
     if faults and strict:
         raise (GateFailure if rows.height < min_rows else StepFailure)(faults[0])
     if faults:
@@ -141,9 +142,13 @@ def holdout_split(rows: Records, *, key_field: str, holdout_fraction: float, sal
             int.from_bytes(hashlib.sha256(f"{salt}:{key}".encode()).digest()[:4]) % HOLDOUT_BUCKETS < cutoff
         )
 
-    holdout, train = split_rows(
-        rows, map_distinct(fill_nulls(as_keys(rows, key_field), ""), is_held_out, pl.Boolean)
-    )
+    # A key's side must never change, so the hash takes its text as written.
+    keys = fill_nulls(as_written_keys(rows, key_field), "")
+    if (visible := visible_text(keys)) is not keys and visible.n_unique() < keys.n_unique():
+        note(
+            f"Keys in {quoted(key_field)} look the same but are stored differently, and may be on both sides."
+        )
+    holdout, train = split_rows(rows, map_distinct(keys, is_held_out, pl.Boolean))
     stats = {
         "total_count": rows.height,
         "train_count": train.height,

@@ -26,6 +26,13 @@ def composed_accents(texts: pl.Series) -> pl.Series:
     return texts.str.normalize("NFC").zip_with(decomposed, texts) if decomposed.any() else texts
 
 
+def visible_text(texts: pl.Series) -> pl.Series:
+    """Cells that look the same made equal: accents composed, and invisible characters removed."""
+    if not texts.str.contains(f"[{COMBINING_MARKS}{INVISIBLE_CHARACTERS}]").any():
+        return texts
+    return composed_accents(texts.str.replace_all(f"[{INVISIBLE_CHARACTERS}]", ""))
+
+
 def note_invisible(name: str, texts: pl.Series) -> None:
     """SQL compares text exactly, so a dataset's reader says where that will surprise."""
     if texts.str.contains(f"[{INVISIBLE_CHARACTERS}]").any():

@@ -1,11 +1,16 @@
 """Finding a column by name, and making new records from old."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import reduce
+from typing import Any
 
 import polars as pl
 
+from verbfleet.data.records.cells import INVISIBLE_CHARACTERS
 from verbfleet.data.records.selections import keep_cells
 from verbfleet.data.records.series import (
     count_true,
@@ -17,15 +22,18 @@ from verbfleet.data.records.series import (
 )
 from verbfleet.data.records.spelling import json_texts
 from verbfleet.data.records.values import (
+    ABSENT,
     JSON_CELLS,
     LARGEST_EXACT_INTEGER,
     MIXED_NUMBERS,
     Records,
+    column_cells,
+    column_from_cells,
     column_parts,
     json_column,
     mixed_column,
 )
-from verbfleet.data.steps import StepFailure, UnknownColumn
+from verbfleet.data.steps import StepFailure, UnknownColumn, note
 
 MOST_NAMES_LISTED = 30
 LONGEST_QUOTATION = 60
@@ -47,21 +55,65 @@ def counted(count: int, noun: str) -> str:
 
 
 def loose_name(name: str) -> str:
-    return re.sub(r"[\s_-]", "_", name.strip().casefold())
+    visible = re.sub(f"[{INVISIBLE_CHARACTERS}]", "", unicodedata.normalize("NFC", name))
+    return re.sub(r"[\s_-]", "_", visible.strip().casefold())
+
+
+def has_no_data(rows: Records) -> bool:
+    """Whether there are no rows and the columns are unknown, as for an empty file or `[]`."""
+    return not rows.height and not rows.columns
 
 
 def match_column(rows: Records, name: str) -> str | None:
-    """The column's own name: an exact match, else the only loose one. With no rows, every name matches."""
+    """The column's own name: an exact match, else the only loose one, else a path such as `order.total`."""
     if name in rows.columns:
         return name
     matches = [column for column in rows.columns if loose_name(column) == loose_name(name)]
-    if len(matches) == 1:
-        return matches[0]
-    if not rows.height:
-        return name
-    if matches:
+    if len(matches) > 1:
         raise StepFailure(f"{quoted(name)} could mean any of the columns {listed(matches)}; spell it exactly")
+    if has_no_data(rows):
+        note("There is no data at all, so the names of columns could not be checked.")
+        return name
+    if not matches and (cells := _nested_cells(rows, name)) is not None:
+        return name if not rows.height or any(cell is not ABSENT for cell in cells) else None
+    return next(iter(matches), None)
+
+
+def _nested_cells(rows: Records, path: str) -> Iterator[Any] | None:
+    """The cells at a path into a column of objects and lists, or None if no such column begins it."""
+    for dot in re.finditer(r"\.", path):
+        wanted = loose_name(path[: dot.start()])
+        for name, column in rows.columns.items():
+            if loose_name(name) == wanted and (
+                column.dtype == JSON_CELLS or column.null_count() == rows.height
+            ):
+                keys = path[dot.end() :].split(".")
+                return (reduce(_member, keys, json.loads(text or "null")) for text in json_texts(column))
     return None
+
+
+def _member(holder: Any, key: str) -> Any:
+    if isinstance(holder, list) and key.isdecimal() and int(key) < len(holder):
+        return holder[int(key)]
+    if not isinstance(holder, dict):
+        return ABSENT
+    if key in holder:
+        return holder[key]
+    matches = [other for other in holder if loose_name(other) == loose_name(key)]
+    return holder[matches[0]] if len(matches) == 1 else ABSENT
+
+
+def _known_names(rows: Records) -> list[str]:
+    """The columns, and the paths into the objects of the first rows."""
+    nested = (
+        f"{name}.{key}"
+        for name, column in rows.columns.items()
+        if column.dtype == JSON_CELLS
+        for cell in column_cells(column.head(10))
+        if isinstance(cell, dict)
+        for key in cell
+    )
+    return list(dict.fromkeys([*rows.columns, *nested]))
 
 
 def describe_unknown(name: str, known: Iterable[str], noun: str) -> str:
@@ -75,17 +127,21 @@ def describe_unknown(name: str, known: Iterable[str], noun: str) -> str:
 def find_column(rows: Records, name: str) -> str:
     found = match_column(rows, name)
     if found is None:
-        raise UnknownColumn(describe_unknown(name, rows.columns, "column"))
+        raise UnknownColumn(describe_unknown(name, _known_names(rows), "column"))
     return found
 
 
 def column_of(rows: Records, name: str) -> pl.Series:
     column = rows.columns.get(find_column(rows, name))
-    return nulls(pl.String, 0) if column is None else column
+    if column is not None:
+        return column
+    return column_from_cells([None if cell is ABSENT else cell for cell in _nested_cells(rows, name) or ()])
 
 
 def with_column(rows: Records, name: str, column: pl.Series) -> Records:
     """The rows with a column added, or put in the place of one of the same name."""
+    if has_no_data(rows):
+        return rows  # One known column would make every other name an error.
     collisions = {other: example for other, example in rows.collisions.items() if other != name}
     return Records({**rows.columns, name: column}, rows.height, collisions)
 

@@ -8,13 +8,20 @@ from typing import Any
 
 import polars as pl
 
-from verbfleet.data.records.cells import NUMBER_PATTERN
-from verbfleet.data.records.columns import column_of, is_null_or_absent
-from verbfleet.data.records.series import fill_nulls, map_distinct
+from verbfleet.data.records.cells import (
+    COMBINING_MARKS,
+    INVISIBLE_CHARACTERS,
+    NUMBER_PATTERN,
+    composed_accents,
+    visible_text,
+)
+from verbfleet.data.records.columns import column_of, is_null_or_absent, quoted
+from verbfleet.data.records.patterns import cell_matcher
+from verbfleet.data.records.series import fill_nulls, first_row, map_distinct
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import JSON_CELLS, Records, column_parts
 from verbfleet.data.records.views import key_of_json, key_texts, note_markers
-from verbfleet.data.steps import StepFailure
+from verbfleet.data.steps import StepFailure, note
 
 EQUAL_WITHIN = 1e-9
 COMPARISONS: dict[str, Callable[[Any, float], Any]] = {
@@ -30,7 +37,7 @@ COMPARISONS: dict[str, Callable[[Any, float], Any]] = {
 def is_among(rows: Records, name: str, values: list[str], ignore_case: bool) -> pl.Series:
     """Cells are compared as keys, and a number also equals any plain spelling of it, such as `1.50`."""
     column = column_of(rows, name)
-    keys, wanted = key_texts(column), pl.Series(values, dtype=pl.String)
+    keys, wanted = visible_text(key_texts(column)), visible_text(pl.Series(values, dtype=pl.String))
     if ignore_case or column.dtype == pl.Boolean:
         keys, wanted = keys.str.to_lowercase(), wanted.str.to_lowercase()
     found = keys.is_in(wanted.implode())
@@ -46,6 +53,18 @@ def is_among(rows: Records, name: str, values: list[str], ignore_case: bool) -> 
     return found | respelled
 
 
+def compared(numbers: pl.Series, op: str, bound: float) -> pl.Series:
+    """One of `COMPARISONS`, exact for a column of `precision.comparable` integers."""
+    limit: Any = float(bound)
+    if numbers.dtype.is_integer():
+        if op == "eq":
+            return compared(numbers, "gte", bound) & compared(numbers, "lte", bound)
+        bound = max(-(10**30), min(bound, 10**30))
+        limit = pl.Series([math.floor(bound) if op in ("gt", "lte") else math.ceil(bound)], dtype=pl.Int128)
+    result: pl.Series = COMPARISONS[op](numbers, limit)
+    return result
+
+
 def is_in_range(
     numbers: pl.Series, low: float | None, high: float | None, include_high: bool = True
 ) -> pl.Series:
@@ -54,16 +73,31 @@ def is_in_range(
         raise StepFailure("set min_value, max_value or both")
     if low is not None and high is not None and low > high:
         raise StepFailure(f"min_value ({low!r}) is above max_value ({high!r})")
-    top = math.inf if high is None else high
-    below = numbers <= top if include_high else numbers < top
-    return below if low is None else below & (numbers >= low)
+    below = compared(numbers, "lte" if include_high else "lt", math.inf if high is None else high)
+    return below if low is None else below & compared(numbers, "gte", low)
+
+
+def contains_text(rows: Records, name: str, text: str, op: str, ignore_case: bool) -> pl.Series:
+    """`op` is `contains`, `starts_with` or `ends_with`. An invisible character counts only if sought."""
+    cleaned = composed_accents if re.search(f"[{INVISIBLE_CHARACTERS}]", text) else visible_text
+    texts, wanted = cleaned(as_text(column_of(rows, name))), cleaned(pl.Series([text]))
+    if ignore_case:
+        texts, wanted = texts.str.to_lowercase(), wanted.str.to_lowercase()
+    if op == "contains":
+        return texts.str.contains(wanted.item(), literal=True)
+    return texts.str.starts_with(wanted.item()) if op == "starts_with" else texts.str.ends_with(wanted.item())
 
 
 def matches_pattern(rows: Records, name: str, pattern: str, *, whole: bool) -> pl.Series:
     """In Python's dialect, the one that the compiler checks and `text.regex_extract` uses."""
-    compiled = re.compile(pattern)
-    match = compiled.fullmatch if whole else compiled.search
-    return map_distinct(as_text(column_of(rows, name)), lambda text: match(text) is not None, pl.Boolean)
+    texts = as_text(column_of(rows, name))
+    if not re.search(rf"[{COMBINING_MARKS}]|\\u03[0-6]", pattern):
+        texts = composed_accents(texts)
+    matches = map_distinct(texts, cell_matcher(pattern, whole), pl.Boolean)
+    if (hidden := texts.str.contains(f"[{INVISIBLE_CHARACTERS}]") & ~matches).any():
+        row = first_row(hidden)
+        note(f"In {quoted(name)}, {quoted(texts[row - 1])} holds an invisible character, and did not match.")
+    return matches
 
 
 def is_blank(rows: Records, name: str) -> pl.Series:
@@ -72,6 +106,6 @@ def is_blank(rows: Records, name: str) -> pl.Series:
     if column.dtype not in (pl.String, JSON_CELLS):
         return is_null_or_absent(column)
     texts = as_text(column)
-    blank = fill_nulls(texts.str.strip_chars() == "", True)
+    blank = fill_nulls(visible_text(texts).str.strip_chars() == "", True)
     note_markers(texts.filter(~blank), name, "text")
     return blank

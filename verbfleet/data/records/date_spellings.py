@@ -33,6 +33,7 @@ PLAIN_DAY_LAYOUTS = (
     re.compile(r"(?P<month>[a-z]+)\.?[-/ ](?P<year>[0-9]{4})"),
 )
 THREE_NUMBERS = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
+YEAR_NAME_DAY = re.compile(r"([0-9]{4}|[0-9]{2})[-/. ]?([a-z]+)\.?[-/. ]?([0-9]{1,2})")
 PART_ORDERS = {
     "day_first": ("day", "month", "year"),
     "month_first": ("month", "day", "year"),
@@ -54,6 +55,8 @@ def calendar_day(text: str, order: str) -> datetime.date | None:
     text = bare_day(text)
     if numbers := THREE_NUMBERS.fullmatch(text):
         return day_from_parts(**dict(zip(PART_ORDERS[order], numbers.group(1, 3, 4), strict=True)))
+    if order == "year_first" and (named := YEAR_NAME_DAY.fullmatch(text)):
+        return day_from_parts(*named.groups())
     match = next(filter(None, (layout.fullmatch(text) for layout in PLAIN_DAY_LAYOUTS)), None)
     return day_from_parts(**match.groupdict()) if match else None
 

@@ -20,8 +20,17 @@ SECONDS_PER_DAY = 86_400
 EXCEL_DAY_OF_1970 = 25_569
 FIRST_TRUE_EXCEL_DAY = 61
 """Excel counts a 29 February 1900 that never was."""
-EARLIEST_SECOND, LATEST_SECOND = -62_135_424_000, 253_402_128_000
-"""The years 1 to 9999, less two days at each end for offsets."""
+EARLIEST_MOMENT, LATEST_MOMENT = -62_135_596_800 * MICROSECONDS, 253_402_300_800 * MICROSECONDS - 1
+"""The years 1 to 9999."""
+NUMERIC_DATE_REMEDIES = {
+    r"(19|20)[0-9]{2}(0[1-9]|1[0-2])": "it looks like a year and month, so set date_format to %Y%m",
+    r"(19|20)[0-9]{2}": "it looks like a year, so set date_format to %Y",
+    r"(19|20)[0-9]{2}[01][0-9][0-3][0-9]{7}": "if it is a date and time, set date_format to %Y%m%d%H%M%S",
+    r"[0-9]{5}(\.[0-9]+)?": "if it counts Excel's days, set layout to excel_serial",
+    r"[0-9]{6}|[0-9]{8}": "correct the cell, or set date_format to its order, such as %d%m%Y or %y%m%d",
+    r"[0-9]{9,10}(\.[0-9]+)?": "if it counts seconds from 1970, set layout to unix_seconds",
+    r"[0-9]{12,13}(\.[0-9]+)?": "if it counts milliseconds from 1970, set layout to unix_milliseconds",
+}
 
 ISO_DAY_AND_CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[0-9]{2})"
 COMPACT_ISO_CLOCK = r"^([0-9]{8}T[0-9]{2})([0-9]{2})([0-9]{2})"
@@ -53,27 +62,45 @@ def as_moments(rows: Records, name: str, reading: DateReading) -> pl.DataFrame:
         moments = counted_moments(numbers_or_nan(column), reading.layout)
     else:
         moments = spelled_moments(texts, reading.layout, name)
-    in_range = pl.col("moment").is_between(EARLIEST_SECOND * MICROSECONDS, LATEST_SECOND * MICROSECONDS)
+    # An offset may move 9999-12-31, which stands for "no end", up to a day past the range.
+    day = SECONDS_PER_DAY * MICROSECONDS
+    in_range = pl.col("moment").is_between(EARLIEST_MOMENT - day, LATEST_MOMENT + day)
     moments = moments.with_columns(pl.when(in_range).then("moment").cast(pl.Datetime("us")))
+    unreadable = moments["moment"].is_null()
     if reading.source_time_zone:
         moments = placed_in_zone(moments, reading.source_time_zone, name)
     invalid = moments["moment"].is_null() & texts.is_not_null()
     if invalid.any():
         row = first_row(invalid)
-        zone = f" in {reading.source_time_zone}" if reading.source_time_zone else ""
         cell = f"{quoted(as_text(column)[row - 1])} in row {row}"
         if not reading.null_if_invalid:
-            is_count = reading.layout == "auto" and re.fullmatch(r"[0-9]{5,}(\.[0-9]+)?", texts[row - 1])
-            remedy = (
-                "set layout to excel_serial, unix_seconds or unix_milliseconds"
-                if is_count
-                else "correct the cell, or set layout, date_format or null_if_invalid"
+            fault = (
+                why_no_date(texts[row - 1], reading)
+                if unreadable[row - 1]
+                else (
+                    f"never happened in {reading.source_time_zone}: the clocks skipped it for daylight "
+                    "saving time. Correct the cell or source_time_zone, or set null_if_invalid"
+                )
             )
-            raise StepFailure(
-                f"column {quoted(name)} holds {cell}, which cannot be read as a date{zone}; {remedy}"
-            )
+            raise StepFailure(f"column {quoted(name)} holds {cell}, which {fault}")
         note(f"{quoted(name)} holds no valid date in {counted(count_true(invalid), 'row')}, such as {cell}.")
-    return moments
+    clipped = within_years(moments["moment"])
+    if (clipped != moments["moment"]).any():
+        note(f"An offset moved a time in {quoted(name)} past the years 1 to 9999, so it stops at their end.")
+    return moments.with_columns(moment=clipped)
+
+
+def why_no_date(text: str, reading: DateReading) -> str:
+    remedies = NUMERIC_DATE_REMEDIES if reading.layout == "auto" and not reading.date_format else {}
+    usual = "correct the cell, or set layout, date_format or null_if_invalid"
+    if re.match(ISO_DAY_AND_CLOCK, text) and reading.layout == "auto" and not reading.date_format:
+        usual = "correct the cell, or set null_if_invalid"
+    remedy = next((remedy for pattern, remedy in remedies.items() if re.fullmatch(pattern, text)), usual)
+    return f"cannot be read as a date; {remedy}"
+
+
+def within_years(moments: pl.Series) -> pl.Series:
+    return moments.cast(pl.Int64).clip(EARLIEST_MOMENT, LATEST_MOMENT).cast(pl.Datetime("us"))
 
 
 def spelled_moments(texts: pl.Series, layout: str, name: str) -> pl.DataFrame:
@@ -186,10 +213,12 @@ def placed_in_zone(moments: pl.DataFrame, zone: str, name: str) -> pl.DataFrame:
 def local_moments(moments: pl.DataFrame, zone: str) -> pl.Series:
     """What the clocks of this zone showed. Bare dates and bare local times stay as written."""
     require_zone(zone)
+    if zone != "UTC" and (moments["has_clock"] & ~moments["is_utc"] & moments["moment"].is_not_null()).any():
+        note(f"Times with no offset were taken as local to {zone} already; source_time_zone converts them.")
     shifted = (
         pl.col("moment").dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
     )
-    return moments.select(pl.when("is_utc").then(shifted).otherwise("moment")).to_series()
+    return within_years(moments.select(pl.when("is_utc").then(shifted).otherwise("moment")).to_series())
 
 
 def require_zone(zone: str) -> None:

@@ -31,7 +31,7 @@ def per_group(
     aggregations = [pl.col("first").min(), pl.len().cast(pl.Int64).alias("rows")]
     layer_names: dict[str, list[str]] = {}
     for name, (values, method) in measures.items():
-        layers = exact_layers(values) if method == "sum" else [values]
+        layers = exact_layers(values) if method == "sum" and values.dtype.is_float() else [values]
         layer_names[name] = [f"value {len(columns) + index}" for index in range(len(layers))]
         columns.update(zip(layer_names[name], layers, strict=True))
         aggregations += [GROUP_AGGREGATIONS[method](pl.col(layer)) for layer in layer_names[name]]
@@ -50,7 +50,9 @@ def group_quantiles(ordered: pl.Series, fraction: float) -> pl.Series:
         ordered.list.get(rank.cast(pl.Int64), null_on_oob=True)
         for rank in (position.floor(), position.ceil())
     )
-    return below + (position - position.floor()) * (above - below)
+    quantiles = below + (position - position.floor()) * (above - below)
+    is_noise = (quantiles.abs() < (above - below) * 1e-13) & (below < 0.0) & (above > 0.0)
+    return quantiles.set((is_noise & quantiles.is_finite()).fill_null(False), 0.0)
 
 
 def group_medians(ordered: pl.Series) -> pl.Series:

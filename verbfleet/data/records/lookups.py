@@ -1,5 +1,6 @@
 """Repeated keys, and finding the keys of one column in another. A null key equals nothing."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -52,7 +53,8 @@ def lookalikes(keys: pl.Series, others: pl.Series) -> str | None:
     """A key and another that a person would take for the same, such as `'north' and 'NORTH'`."""
 
     def plain(key: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", key).casefold().split()).removesuffix(".")
+        key = re.sub("[\u200c\u200d\ufe0e\ufe0f]", "", unicodedata.normalize("NFKC", key))
+        return " ".join(key.casefold().split()).removesuffix(".")
 
     sides = [side.unique(maintain_order=True) for side in (keys, others)]
     if max(map(len, sides)) > MOST_CATEGORIES:

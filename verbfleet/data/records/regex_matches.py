@@ -8,6 +8,7 @@ import polars as pl
 from verbfleet.data.formats.csv_split import text_columns
 from verbfleet.data.records.cells import typed_records
 from verbfleet.data.records.columns import counted
+from verbfleet.data.records.patterns import find_matches
 from verbfleet.data.records.values import Records, column_from_cells
 from verbfleet.data.steps import note
 
@@ -52,7 +53,7 @@ def _matches_noting_gaps(pattern: re.Pattern[str], text: str) -> Iterator[re.Mat
         for line in filled_line.finditer(text, end, stop):
             missed, example = missed + 1, example or line[0][:80]
 
-    for match in pattern.finditer(text):
+    for match in find_matches(pattern, text):
         if by_line and match.start() > end + 1:
             pass_over(match.start())
         end, matched = match.end(), True

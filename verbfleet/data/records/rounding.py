@@ -1,4 +1,4 @@
-"""Rounding to six decimals, with exactly the result of Python's `round`."""
+"""Rounding to six decimals, with exactly the result of Python's `round`. See also `precision`."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from verbfleet.data.records.series import divided, first_row, largest_magnitude, recomputed
-from verbfleet.data.steps import StepFailure
+from verbfleet.data.steps import StepFailure, note
 
 ROUNDING_SHIFT = 1.5 * 2.0**52
 """Adding and then subtracting this rounds to a whole number, and turns -0.0 into 0.0."""
@@ -15,12 +15,22 @@ COARSER_THAN_SIX_DECIMALS = 2.0**33
 FLOAT_EPSILON = 2.0**-52
 LARGEST_SUMMAND = 1e290
 LARGEST_SQUARABLE = 1e140
+SMALL_VALUE = 0.001
+"""Below this, six decimals leave under four significant digits."""
+DIGITS_LOST_NOTE = (
+    "This node rounds to six decimals, which left a value below 0.001 with under four significant digits. "
+    "Scale the values up first, or use `feature.arithmetic`, `agg.group_by` or a SQL step."
+)
 
 
-def r6(number: float) -> float:
+def r6(number: float, noise: float = 0.0) -> float:
+    """`noise` bounds the error in the number. Losing only that much earns no note."""
     if not math.isfinite(number):
         raise StepFailure("a result is too large for a number; scale the values down")
-    return round(float(number), 6) + 0.0
+    result = round(float(number), 6) + 0.0
+    if abs(result) < SMALL_VALUE and abs(result - number) > noise + abs(number) * 1e-9:
+        note(DIGITS_LOST_NOTE)
+    return result
 
 
 def share_of(part: float, whole: float) -> float:
@@ -68,5 +78,8 @@ def rounded_estimates(
     nearest = (scaled + ROUNDING_SHIFT) - ROUNDING_SHIFT
     distance = scaled - nearest
     margin = error * 1e6 - 0.5
+    small = (nearest < 1000.0) & (nearest > -1000.0)
+    if small.any() and (small & (distance.abs() > scaled.abs() * 1e-9 + error * 1e6)).any():
+        note(DIGITS_LOST_NOTE)
     doubtful = (distance <= margin) | (distance >= margin * -1.0)
-    return recomputed(divided(nearest, 1e6), doubtful, lambda position: r6(exact(position)))
+    return recomputed(divided(nearest, 1e6), doubtful, lambda position: r6(exact(position), math.inf))

@@ -14,7 +14,7 @@ from verbfleet.data.records.amounts import (
     likeliest_decimal,
     split_amounts,
 )
-from verbfleet.data.records.cells import MISSING_MARKERS, is_missing_marker
+from verbfleet.data.records.cells import MISSING_MARKERS, is_missing_marker, visible_text
 from verbfleet.data.records.columns import column_of, counted, find_column, quoted
 from verbfleet.data.records.series import count_true, first_row, map_distinct, recomputed
 from verbfleet.data.records.spelling import as_text, float_texts, text_of_json
@@ -116,7 +116,21 @@ def _require_one_unit(name: str, texts: pl.Series, amounts: Amounts) -> None:
 
 
 def as_keys(rows: Records, name: str) -> pl.Series:
-    """The column as text in which `1`, `1.0` and `"1"` are equal. Notes what could make the keys mislead."""
+    """The column as text in which `1`, `1.0` and `"1"` are equal, and so are cells that look the same."""
+    keys = as_written_keys(rows, name)
+    if column_of(rows, name).dtype not in (pl.String, JSON_CELLS):
+        return keys
+    visible = visible_text(keys)
+    if visible is not keys and (changed := visible != keys).any():
+        note(
+            f"Keys in {quoted(name)} were compared as they look: {keys.filter(changed)[0][:60]!a} has an "
+            "invisible character, or an accent apart from its letter."
+        )
+    return visible
+
+
+def as_written_keys(rows: Records, name: str) -> pl.Series:
+    """The keys with their text untouched. Notes what could make them mislead."""
     name = find_column(rows, name)
     column = column_of(rows, name)
     keys = key_texts(column)

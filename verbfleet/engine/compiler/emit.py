@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from verbfleet.engine.compiler.catalog import pins
+from verbfleet.engine.compiler.entries import declared_encoding
 from verbfleet.engine.compiler.flatten import FlatModule, flatten
 from verbfleet.engine.compiler.plan import Plan, PlanStep
 from verbfleet.engine.compiler.sources import Symbol
@@ -60,10 +61,11 @@ def emit_module(plan: Plan, *, readers: bool = True) -> str:
         script["reader"] = READ_ANY_FILE if "records" in port_types else READ_PLAIN_FILE
     library = _library(plan, *script.values())
     requirements = (pins()["requirements"][name] for name in sorted({*library.libraries, "tzdata"}))
+    entries = {e.name: (e.port_type, e.required, declared_encoding(plan, e)) for e in plan.entries}
     parts = [
         HEADER.format(dependencies=", ".join(f'"{line}"' for line in requirements)) + library.source,
         f"RECIPE_ID = {plan.recipe.recipe_id!r}\nPLAN_SHA256 = {plan.sha256!r}\n",
-        _table("ENTRIES", [f"{e.name!r}: ({e.port_type!r}, {e.required})" for e in plan.entries]),
+        _table("ENTRIES", [f"{name!r}: {entry!r}" for name, entry in entries.items()]),
         _table("TERMINALS", [f"{port.name!r}: {port.port_type!r}" for port in plan.terminals]),
         _wiring(plan, library.names) + "\n",
         FOOTER.format(**{"reader": ""} | {key: library.names[symbol] for key, symbol in script.items()}),

@@ -21,6 +21,8 @@ class Entry:
     pin: str
     data: bytes | None = None
     """A literal's bytes. A file's stay in the blob store until a step needs them."""
+    text_encoding: str = ""
+    """What the step's `encoding` parameter declares for a text file."""
 
     @property
     def identity(self) -> str:
@@ -28,7 +30,8 @@ class Entry:
         as_text = self.port.port_type in ("text", "artifact") and self.encoding in ("auto", "text", "csv")
         if self.encoding == "string" and self.data is not None:
             as_text = not self.data.startswith(b"\xef\xbb\xbf") and b"\0" not in self.data
-        return f"{self.port.port_type}:{'text' if as_text else self.encoding}:{self.pin}"
+        identity = f"{self.port.port_type}:{'text' if as_text else self.encoding}:{self.pin}"
+        return f"{identity}:{self.text_encoding}" if self.text_encoding else identity
 
 
 def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str] = ()) -> dict[str, Entry]:
@@ -49,6 +52,8 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
             faults.append(_fault(f"input {twice.name} is given twice", twice))
         elif ports:
             entry = _entry(ports[0], value)
+            if entry.data is None:
+                entry = replace(entry, text_encoding=declared_encoding(plan, ports[0]))
             bound |= {port.name: replace(entry, port=port) for port in ports}
     for port in plan.entries:
         if port.required and port.name not in meant:
@@ -68,6 +73,13 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
     if faults:
         raise Refusal(faults[0]["message"], code=INVALID, diagnostics=faults)
     return bound
+
+
+def declared_encoding(plan: Plan, port: PortRef) -> str:
+    """A text port gets its file already decoded, so its step's parameter takes effect before the step."""
+    step = plan.steps[port.step_id]
+    is_text = port.port_type == "text" and step.contract.origin == "builtin"
+    return str(step.params.get("encoding", "")) if is_text else ""
 
 
 def ports_named(plan: Plan, key: str) -> list[PortRef]:

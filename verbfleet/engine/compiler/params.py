@@ -63,7 +63,7 @@ def param_faults(step: Step, contract: Contract) -> Iterator[Diagnostic]:
             meant = closest(value, param.choices) if param.choices and isinstance(value, str) else None
             yield fault(name, problem, meant, param.choices)
         else:
-            valid[name] = value
+            valid[name] = param.as_text(value)
 
     for name, value in valid.items():
         other = known[name].one_per
@@ -78,7 +78,7 @@ def param_faults(step: Step, contract: Contract) -> Iterator[Diagnostic]:
 def value_problem(param: Param, value: Any) -> str | None:
     """Why `value` does not fit `param`, as the end of a sentence that starts with the parameter."""
     description, fits = _TYPES[param.param_type]
-    if not fits(value):
+    if not fits(value := param.as_text(value)):
         return f"must be {description}, not {_shown(value)}"
     if param.param_type in ("int", "float"):
         if param.min_value is not None and value < param.min_value:

@@ -23,10 +23,11 @@ def param_schema(param: Param) -> JsonObject:
     optional = {"default": param.default, "minimum": param.min_value, "maximum": param.max_value}
     if param.param_type == "value":
         return {"description": param.description}
+    item_types = ["string", "number", "boolean"] if param.name == "values" else "string"
     return {
-        "type": _JSON_TYPES[param.param_type],
+        "type": ["string", "number", "array"] if param.format == "numbers" else _JSON_TYPES[param.param_type],
         "description": param.description,
-        **({"items": {"type": "string", **choices}} if param.param_type == "str_list" else choices),
+        **({"items": {"type": item_types, **choices}} if param.param_type == "str_list" else choices),
         **({"additionalProperties": {"type": "string"}} if param.param_type == "str_map" else {}),
         **{key: value for key, value in optional.items() if value is not None},
     }

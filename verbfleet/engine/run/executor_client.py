@@ -60,7 +60,8 @@ class ExecutorClient(ExitStack):
         if entry.port.port_type == "file":
             self.held[name] = {"file": self._input_file(entry)}
             return
-        limits = {"max_bytes": self._context.settings.max_input_bytes, "head": self._head}
+        limits: JsonObject = {"max_bytes": self._context.settings.max_input_bytes, "head": self._head}
+        limits |= {"encoding": entry.text_encoding} if entry.text_encoding else {}
         self._unsent[name] = self._read_whole(entry) if entry.data is None else entry.data
         self.held[name] = _reading(entry.port.port_type, entry.encoding, limits)
 

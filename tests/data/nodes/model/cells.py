@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from decimal import Decimal
 
 MARKERS = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 MODELS = {}
@@ -22,6 +23,32 @@ def r6(x):
     if not math.isfinite(x):
         raise Fails
     return round(float(x), 6) or 0.0
+
+
+def figure(x):
+    return r6(x) if abs(x) >= 0.001 else float(f"{x:.6g}") or 0.0
+
+
+def significant(x, terms=None):
+    """15 digits, and for a sum no more decimals than its terms show."""
+    if x is None:
+        return None
+    if not math.isfinite(x):
+        raise Fails
+    decimals = max(14 - Decimal(repr(x)).adjusted(), 0)
+    if terms:
+        places = max(max(-Decimal(repr(term)).normalize().as_tuple().exponent, 0) for term in terms)
+        if places < decimals or (places <= 6 and abs(x) < 2**52 / 10**places):
+            decimals = places
+    return round(x, decimals) or 0.0
+
+
+def integers(cells):
+    """The cells as integers, or None if one is written in another way."""
+    texts = [None if number(cell) is None else text(cell).strip() for cell in cells]
+    if all(re.fullmatch(r"[-+]?\d{1,28}", t) for t in known(texts)):
+        return [t and int(t) for t in texts]
+    return None
 
 
 def share(part, whole):

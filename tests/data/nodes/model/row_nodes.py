@@ -15,6 +15,7 @@ from tests.data.nodes.model.cells import (
     between,
     blank,
     gate,
+    integers,
     key,
     known,
     mean,
@@ -23,6 +24,7 @@ from tests.data.nodes.model.cells import (
     quantile,
     r6,
     share,
+    significant,
     text,
     tuples,
     view,
@@ -109,12 +111,24 @@ def _(rows, fields, op, output_field, constant, constant_first):
         if None in cells or (op == "divide" and 0 in rest):
             return None
         if op in ("add", "subtract"):
-            return math.fsum([first, *(x if op == "add" else -x for x in rest)])
+            total = sum if type(first) is int else math.fsum
+            return total([first, *(x if op == "add" else -x for x in rest)])
         return reduce(
             {"multiply": operator.mul, "divide": operator.truediv, "min": min, "max": max}[op], rest, first
         )
 
-    return (added(rows, output_field, [r6(result(cells)) for cells in tuples(rows, fields, number)]),)
+    is_sum_or_choice = op not in ("multiply", "divide")
+    sizes = [max(map(abs, known(view(rows, field, number))), default=0) for field in fields]
+    columns = [integers(view(rows, field)) for field in fields]
+    is_whole = None not in columns and all(x % 1 == 0 for x in extra)
+    if is_sum_or_choice and is_whole and sum(map(abs, sizes + extra)) >= 2**53:
+        extra = list(map(int, extra))
+        return (added(rows, output_field, map(result, zip(*columns, strict=True))),)
+    values = [
+        significant(result(cells), is_sum_or_choice and [*cells, *extra])
+        for cells in tuples(rows, fields, number)
+    ]
+    return (added(rows, output_field, values),)
 
 
 @models("feature.flag")
@@ -211,6 +225,8 @@ def _(rows, key_field, holdout_fraction, salt):
 
 
 def rule(rows, offends, max_rate, on_violation):
+    if not rows and on_violation == "fail":
+        raise Fails
     offending = where(added(rows, "row_number", range(1, len(rows) + 1)), offends)
     passed = Fraction(len(offending), len(rows) or 1) <= Fraction(str(max_rate))
     if on_violation == "fail" and not passed:

@@ -5,6 +5,8 @@ import statistics
 
 from tests.data.nodes.model.cells import (
     Fails,
+    figure,
+    integers,
     key,
     known,
     mean,
@@ -15,6 +17,7 @@ from tests.data.nodes.model.cells import (
     quantile,
     r6,
     share,
+    significant,
     text,
     tuples,
     view,
@@ -135,7 +138,7 @@ def _(rows, group_field, value_field):
     return {"columns": ["group", "count", "sum", "mean", "max"], "rows": table}, stats
 
 
-def measured(rows, quantiles, distinct_fields, quantile_fields, **fields):
+def measured(rows, table, quantiles, distinct_fields, quantile_fields, **fields):
     functions = {"sum": math.fsum, "mean": mean, "median": statistics.median, "min": min, "max": max}
     wanted = [(field, name, f) for name, f in functions.items() for field in fields[f"{name}_fields"]]
     for q in map(float, quantiles.split(",")):
@@ -144,7 +147,19 @@ def measured(rows, quantiles, distinct_fields, quantile_fields, **fields):
     figures = {"count": len(rows)}
     for field, name, f in wanted:
         values = known(number(row.get(field)) for row in rows)
-        figures[f"{field}_{name}"] = r6(f(values)) if values else None
+        sizes = [abs(x) for x in known(view(table, field, number))]
+        if not values:
+            value = None
+        elif name not in ("sum", "min", "max"):
+            is_small_mean = name == "mean" and abs(f(values)) < 0.001
+            value = figure(
+                significant(math.fsum(values), values) / len(values) if is_small_mean else f(values)
+            )
+        elif (sum if name == "sum" else max)(sizes) >= 2**53 and integers(view(table, field)):
+            value = (sum if name == "sum" else f)(known(integers([row.get(field) for row in rows])))
+        else:
+            value = significant(f(values), values if name == "sum" else [f(values)])
+        figures[f"{field}_{name}"] = value
     return figures | {
         f"{field}_distinct": len(set(known(key(row.get(field)) for row in rows))) for field in distinct_fields
     }
@@ -161,13 +176,13 @@ def _(rows, group_fields, **measures):
     for group in dict.fromkeys(keys):
         members = where(rows, [k == group for k in keys])
         first = {field: members[0][field] for field in group_fields if field in members[0]}
-        groups.append({**first, **measured(members, **measures)})
+        groups.append({**first, **measured(members, rows, **measures)})
     return groups, {"group_count": len(groups), "total_rows": len(rows), **skipped_cells(rows, **measures)}
 
 
 @models("agg.totals")
 def _(rows, **measures):
-    return ({**measured(rows, **measures), **skipped_cells(rows, **measures)},)
+    return ({**measured(rows, rows, **measures), **skipped_cells(rows, **measures)},)
 
 
 @models("shape.sort")

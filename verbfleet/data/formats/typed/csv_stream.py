@@ -5,6 +5,7 @@ with a cell that does not fit take the slower `summarize`.
 """
 
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import duckdb
@@ -35,6 +36,10 @@ from verbfleet.data.steps import collecting_notes, note
 
 SAMPLE_CHARS = 300_000
 TAIL_BYTES = 65_536
+FEW_VALUES = 12
+CLEAN, UNTIDY, ODD, UNFIT = 0, 1, 2, 4
+"""What the check finds in a column: nothing; markers or outer spaces; other white space, invisible characters
+or accents to compose; or a cell that may change its type."""
 
 
 def stream_regular_csv(
@@ -44,6 +49,7 @@ def stream_regular_csv(
     layout: CsvLayout,
     names: list[str],
     options: TableOptions,
+    declared: Collection[str],
 ) -> tuple[TextSource, TextColumns] | None:
     """The file's cells and a summary of each column, or None if it has rows to drop or to mend."""
     if (
@@ -61,36 +67,52 @@ def stream_regular_csv(
     if not 0 < table_height(sample) == len(cells[0]):
         return None
     raw = {name: f"c{place}" for place, name in enumerate(names)}
-    relation = (
-        f"read_csv({sql_path(path)}, columns = {dict.fromkeys(raw.values(), 'VARCHAR')}, header = false, "
-        f"skip = {layout.body.line - 1}, delim = {sql_string(layout.delimiter)}, quote = '\"', "
-        "escape = '\"', auto_detect = false, strict_mode = true, compression = 'none', "
-        "hive_partitioning = false, buffer_size = 8388608)"
+    source = TextSource(
+        connection, _reader(path, layout, raw, {}), {n: _tidy_cell(c, options) for n, c in raw.items()}
     )
-    tidy = {name: _tidy_cell(cell, options) for name, cell in raw.items()}
-    checks = {name: _fit_check(name, sample[name], raw[name]) for name in names}
-    texts = [name for name in names if checks[name] is None]
-    doubtful = options.number_marks().doubtful_pattern()
-    fits = [f"bool_and({checks[name] or _word_check(raw[name], doubtful)})" for name in names]
-    odd = [f"bool_or({_odd_text(raw[name])})" for name in texts]
+    suggested = {name: _suggested_type(name, sample[name], raw[name]) for name in names}
+    checks = [
+        _typed_check(raw[name], found[1]) if found else _text_check(raw[name], sample[name], options)
+        for name, found in suggested.items()
+    ]
     try:
-        first = connection.execute(f"SELECT {', '.join(tidy.values())} FROM {relation} LIMIT 3").fetchall()
-        if first[: table_height(sample)] != list(zip(*(c.head(3) for c in sample.values()), strict=True)):
+        if not _begins_with(source, sample):
             return None
-        source = TextSource(connection, relation, tidy)
-        irregular, *found = source.select([f"bool_or({_irregular_row(names, tidy, options)})", *fits, *odd])
+        irregular, *found = source.select([f"bool_or({_irregular_row(names[0], raw, options)})", *checks])
     except duckdb.InvalidInputException:
         return None
-    unfit = [name for name, fit in zip(names, found, strict=False) if fit is False]
-    suspects = [*unfit, *(name for name, is_odd in zip(texts, found[len(names) :], strict=True) if is_odd)]
-    if irregular or not _note_odd_cells(source, {name: raw[name] for name in suspects}, options):
+    flags = dict(zip(names, found, strict=True))
+    if flags[names[0]] and not irregular:
+        [irregular] = source.select([f"bool_or({_irregular_row(names[0], source.cells, options)})"])
+    if irregular or not _note_odd_cells(
+        source, {name: raw[name] for name in names if flags[name] >= ODD}, options
+    ):
         return None
-    plain = {
-        name: raw[name]
-        for name in names
-        if name not in texts and name not in unfit and not options.missing_markers
-    }
-    return TextSource(connection, relation, tidy | plain), sample | source.summarize(unfit)
+    evidence = sample | source.summarize([name for name in names if flags[name] & UNFIT])
+    if options.missing_markers:
+        return source, evidence
+    # DuckDB parses a clean column faster than it casts one, and a clean cell needs no tidying.
+    parsed = {n: kind[0] for n, kind in suggested.items() if kind and flags[n] == CLEAN and n not in declared}
+    quick = {name: cell for name, cell in raw.items() if flags[name] == CLEAN}
+    if options.strip_values:
+        quick |= {name: f"nullif(trim({cell}), '')" for name, cell in raw.items() if flags[name] == UNTIDY}
+    return TextSource(connection, _reader(path, layout, raw, parsed), {**source.cells, **quick}), evidence
+
+
+def _reader(path: Path, layout: CsvLayout, raw: Mapping[str, str], types: Mapping[str, str]) -> str:
+    columns = {cell: types.get(name, "VARCHAR") for name, cell in raw.items()}
+    return (
+        f"read_csv({sql_path(path)}, columns = {columns}, header = false, skip = {layout.body.line - 1}, "
+        f"delim = {sql_string(layout.delimiter)}, quote = '\"', escape = '\"', auto_detect = false, "
+        "strict_mode = true, compression = 'none', hive_partitioning = false, buffer_size = 8388608)"
+    )
+
+
+def _begins_with(source: TextSource, sample: TextColumns) -> bool:
+    """DuckDB may count the lines above the first row in another way, if their line ends differ."""
+    rows = list(zip(*(column.head(3) for column in sample.values()), strict=True))
+    query = f"SELECT {', '.join(source.cells.values())} FROM {source.relation} LIMIT {len(rows)}"
+    return source.connection.execute(query).fetchall() == rows
 
 
 def _may_end_in_margin(path: Path, layout: CsvLayout) -> bool:
@@ -114,11 +136,11 @@ def _tidy_cell(cell: str, options: TableOptions) -> str:
     return tidied
 
 
-def _fit_check(name: str, sample: pl.Series, cell: str) -> str | None:
-    """What a cell must meet to leave the sample's type unchanged. None where a word has made it text."""
+def _suggested_type(name: str, sample: pl.Series, cell: str) -> tuple[str, str] | None:
+    """The type to parse the sample as, and what a cell must meet to keep it. None for a column of words."""
     cells = sample.filter(~is_missing_marker(sample))
     if cells.is_empty():
-        return f"{cell} IS NULL"
+        return "VARCHAR", "false"
     with collecting_notes():
         is_number = type_cells(cells).dtype != pl.String
         kind = number_type(name, cells) if is_number else text_type(name, cells)
@@ -144,30 +166,36 @@ def _fit_check(name: str, sample: pl.Series, cell: str) -> str | None:
         fits = "false"
     else:
         return None
-    return f"CASE WHEN {cell} IS NULL OR ({fits}) THEN true ELSE {is_missing_sql(cell)} END"
+    return (kind.via or kind.name if kind.name == "DATE" or is_number else "VARCHAR"), fits
 
 
-def _word_check(cell: str, doubtful: str) -> str:
-    """A text column needs a closer look only if it holds a cell such as `1.200`."""
-    has_mark = f"strlen({cell}) < 60 AND (contains({cell}, '.') OR contains({cell}, ','))"
-    return f"CASE WHEN {has_mark} THEN NOT regexp_matches({cell}, '{doubtful}') ELSE true END"
+def _typed_check(cell: str, fits: str) -> str:
+    other = f"WHEN {is_missing_sql(cell)} THEN {UNTIDY} ELSE {UNFIT}"
+    return f"bit_or(CASE WHEN {cell} IS NULL OR ({fits}) THEN {CLEAN} {other} END)"
 
 
-def _odd_text(cell: str) -> str:
-    """Whether `_note_odd_cells` has something to find."""
-    unusual = f"nfc_normalize({cell}) <> {cell} OR regexp_matches({cell}, '[{INVISIBLE_CHARACTERS}]')"
-    return (
-        f"CASE WHEN prefix({cell}, ' ') AND contains({cell}, '\"') THEN true "
-        f"WHEN strlen({cell}) <> length({cell}) THEN {unusual} END"
-    )
+def _text_check(cell: str, sample: pl.Series, options: TableOptions) -> str:
+    """A text column can change only by a cell such as `1.200`, which may have to be respelled."""
+    usual = sample.filter(sample.str.contains("^[A-Za-z][A-Za-z0-9 _-]*$")).unique(maintain_order=True)
+    is_usual = f" OR {cell} IN ({sql_strings(usual)})" if 0 < len(usual) <= FEW_VALUES else ""
+    doubtful = f"regexp_matches(trim({cell}), '{options.number_marks().doubtful_pattern()}')"
+    unusual = f"regexp_matches({cell}, '[\t-\r\x85\u2028\u2029{INVISIBLE_CHARACTERS}]|^ +\"')"
+    trimmed = f"trim({cell})"
+    return f"""bit_or(CASE WHEN {cell} IS NULL{is_usual} THEN {CLEAN}
+        WHEN CASE WHEN contains({cell}, '.') OR contains({cell}, ',') THEN {doubtful} END THEN {UNFIT}
+        WHEN strlen({cell}) <> length({cell})
+            THEN CASE WHEN nfc_normalize({cell}) <> {cell} OR {unusual} THEN {ODD} ELSE {UNTIDY} END
+        WHEN {cell} < '!' OR right({cell}, 1) < '!'
+            THEN CASE WHEN {trimmed} < '#' OR right({trimmed}, 1) < '!' THEN {ODD} ELSE {UNTIDY} END
+        ELSE {CLEAN} END)"""
 
 
-def _irregular_row(names: list[str], cells: dict[str, str], options: TableOptions) -> str:
+def _irregular_row(first: str, cells: Mapping[str, str], options: TableOptions) -> str:
     """An empty row, a repeat of the header, or a subtotal."""
     if not options.detect:
         return "false"
-    labels = sql_strings([names[0], *INNER_TOTAL_LABELS])
-    return f"coalesce({', '.join(cells.values())}) IS NULL OR {cells[names[0]]} IN ({labels})"
+    labels = sql_strings([first, *INNER_TOTAL_LABELS])
+    return f"coalesce({', '.join(cells.values())}) IS NULL OR {cells[first]} IN ({labels})"
 
 
 def _note_odd_cells(source: TextSource, raw: dict[str, str], options: TableOptions) -> bool:

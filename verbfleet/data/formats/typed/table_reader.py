@@ -80,7 +80,8 @@ class TableReader:
             names = list(name_columns(layout.header, [pl.Series([""])] * len(layout.header)))
         if not names:
             raise StepFailure("the file holds no data: it has no rows and no header")
-        found = stream_regular_csv(self.connection, path, text, layout, names, options)
+        declared = declared_types(self.connection, names, options, self.types)
+        found = stream_regular_csv(self.connection, path, text, layout, names, options, declared)
         source, evidence = found or self._in_blocks(chain([text], blocks), layout, names)
         evidence = name_columns(layout.header, list(evidence.values()))
         return self._select(replace(source, place=partial(_line_of, path, layout.body.line)), evidence)
