@@ -136,6 +136,8 @@ def test_rounded_figures_may_miss_their_total_and_a_rate_need_not_add_up():
             ["192.168.100.200", "10.100.200.123"],
             "as text",
         ),
+        ("v;kg\n1.100;0,5\n1.200;1\n1.2.3;2\n", "v", ["1.100", "1.200", "1.2.3"], "as 0.5"),
+        (",name,city,score\nr1,ann,,absent\nr2,bob,Oslo,5\n", "score", ["absent", "5"], "column_1"),
         ("phone,n\n612 345 678,1\n", "phone", ["612 345 678"], "as text"),
         ('picks,kg\n"1,2",0.5\n"2,3",1.5\n', "picks", ["1,2", "2,3"], "as text"),
         ('picks,n\n"1,2",1\n2,1\n3,1\n', "picks", ["1,2", "2", "3"], "as text"),

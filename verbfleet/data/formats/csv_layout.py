@@ -153,9 +153,14 @@ def _data_below_titles(failed: _Candidate) -> _Candidate:
     if len(widths) < 2:
         return failed
     found = _without_header(failed.delimiter, failed.rows, mode(widths), titles=True)
-    # `v` above `1,25` is more likely one column with a decimal comma.
-    has_titles = found.header_at > (failed.delimiter == ",")
-    is_data = any(map(is_figure, found.rows[found.header_at].cells))
+    # A line right above may be a header after all: `v,` with an unnamed column, or `v` above `1,25`.
+    above = failed.rows[found.header_at - 1].cells
+    is_title = failed.delimiter != "," and len(above) < found.width
+    has_titles = found.header_at > 0 and (is_title or not row_span(above))
+    first = found.rows[found.header_at].cells
+    is_data = any(map(is_figure, first)) and not re.fullmatch(
+        "-?[0-9.]+,[0-9]+", failed.delimiter.join(first)
+    )
     return found if has_titles and is_data and found.fit > 0.9 and found.width > failed.width else failed
 
 

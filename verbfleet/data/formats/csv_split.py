@@ -71,7 +71,7 @@ def _split_quoted_row(text: str, delimiter: str, start: TextPlace, strip: bool) 
     while found := read_cell(text, offset):
         quoted, plain, ending = found.groups()
         if quoted is None and (plain.lstrip(" ") if strip else plain).startswith('"'):
-            _accept_leading_quote(plain, start.line)
+            _accept_leading_quote(plain, start.line, len(text) - offset > MAX_ROW_CHARS)
         cells.append(plain if quoted is None else quoted.replace('""', '"'))
         offset = found.end()
         if ending != delimiter:
@@ -79,11 +79,12 @@ def _split_quoted_row(text: str, delimiter: str, start: TextPlace, strip: bool) 
     return cells, offset
 
 
-def _accept_leading_quote(cell: str, line: int) -> None:
+def _accept_leading_quote(cell: str, line: int, is_long: bool) -> None:
     """`"Big" Joe` can only be text. An unpaired quote is refused, since the cell's end is unknown."""
     if cell.count('"') % 2:
+        within = f" within the limit of {MAX_ROW_CHARS:,} characters" if is_long else ""
         raise StepFailure(
-            f"line {line}: the quote that opens {cell[:40]!r} is not closed at the end of a cell; "
+            f"line {line}: the quote that opens {cell[:40]!r} is not closed at the end of a cell{within}; "
             'close it, and write a quote inside a quoted cell twice ("")'
         )
     note("some cells begin with a quote but are not properly quoted; their quotes were kept as text")

@@ -1,7 +1,7 @@
 """Finding a table's header below any titles, and naming its columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import polars as pl
@@ -73,7 +73,7 @@ def _are_titles(
     names = len(filled_cells(header))
     if len(header) > 1 and sum(len(row) > 1 for row in below) * 2 < len(below):
         return False  # One column, with a separator in a cell or two.
-    heads_figures = _heads_figures(header, below)
+    heads_figures = any(_names_over_figures(header, below))
     titles = [
         row
         for row in above
@@ -96,16 +96,14 @@ def _are_titles(
     return bare_titles and [len(row) for row in titles] == [1] and bool(below) and not is_list_of_phrases
 
 
-def _heads_figures(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether one of its names stands above a column of figures."""
+def _names_over_figures(header: Sequence[str], below: Sequence[Sequence[str]]) -> Iterator[str]:
     for place, name in enumerate(header):
         cells = [row[place].strip() for row in below if place < len(row)]
         cells = [cell for cell in cells if cell.lower() not in MISSING_MARKERS]
         is_name = name.strip().lower() not in MISSING_MARKERS
         # The first of several cells may be a unit.
         if is_name and cells and all(map(is_figure, cells[1:] or cells)):
-            return True
-    return False
+            yield name
 
 
 def two_row_header(
@@ -130,11 +128,9 @@ def two_row_header(
             group = group if lower else ""
         is_grouped = any(upper and lower for upper, lower in used[1:])
         below = [row for row in rows[place + 2 :] if row_span(row)]
-        if (
-            is_grouped
-            and len(set(filled_cells(names))) == len(used)
-            and _heads_figures(rows[place + 1], below)
-        ):
+        heads = [name for name in _names_over_figures(rows[place + 1], below) if re.search(r"\w", name)]
+        is_named = len(heads) > 1 and (len(filled_cells(rows[place])) > 1 or not all(map(is_figure, heads)))
+        if is_grouped and is_named and len(set(filled_cells(names))) == len(used):
             line = first_line + place
             note(f"joined lines {line} and {line + 1} into the header {listed(filled_cells(names))}")
             return place, names

@@ -20,6 +20,9 @@ from verbfleet.data.records.columns import CellFailure, counted, quoted
 from verbfleet.data.records.series import count_true, first_row
 from verbfleet.data.steps import note
 
+VERSION_PATTERN = r"^[A-Za-z]?[0-9]+\.[0-9]+[.A-Za-z][-.0-9A-Za-z]*$"
+"""Beside `1.2.3` or `2.0b`, a cell such as `1.100` is a version or a code."""
+
 
 class Convention(NamedTuple):
     kind: Literal["numbers", "amounts", "mixed"]
@@ -103,6 +106,8 @@ def _amounts_or_mixed(texts: pl.Series, marks: NumberMarks) -> tuple[Convention,
     words = cells.filter(~is_number)
     if words.is_empty():
         return Convention("amounts", "", ambiguous), fits
+    if len(marks.decimals()) > 1 and words.str.contains(VERSION_PATTERN).any():
+        return None
     ambiguous = cells.filter(is_number).str.contains(marks.doubtful_pattern()).any()
     return (
         (Convention("mixed", "", True), fits)

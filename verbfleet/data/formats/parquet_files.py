@@ -88,7 +88,8 @@ def _read_frame(data: bytes, names: list[str], max_bytes: int, head: int | None)
 def _text_bytes(column: pl.Series) -> float:
     """Repeats of a text or category share their memory in Polars, but not once they are written out."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return float(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
+        lengths = column.str.len_bytes() if column.dtype == pl.String else column.cat.len_bytes()
+        return float(lengths.cast(pl.Int64).sum())
     if column.dtype == pl.Struct:
         return sum(map(_text_bytes, column.struct.unnest()))
     if column.dtype in (pl.List, pl.Array):

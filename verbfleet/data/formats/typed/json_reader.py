@@ -59,6 +59,10 @@ def json_query(reader: TableReader, path: Path, file_format: str, is_small: bool
     try:
         return _typed_rows(reader, file_sql, "" if head is None else f" LIMIT {head}")
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        if "maximum_object_size" in str(error):
+            raise StepFailure(
+                f"a row of the file is longer than the limit of {MAX_OBJECT_BYTES:,} bytes"
+            ) from None
         cause = re.sub(r'^[^:]*: | in file "[^"]*",?|\s*Try .*', "", str(error).splitlines()[0])
         raise StepFailure(f"the file is not valid JSON for a table: {cause[:300]}") from None
 

@@ -42,7 +42,7 @@ from verbfleet.data.formats.typed.column_summary import TextSource, declared_typ
 from verbfleet.data.formats.typed.csv_stream import stream_regular_csv
 from verbfleet.data.formats.typed.sql_text import sql_path
 from verbfleet.data.records.cells import note_invisible
-from verbfleet.data.steps import StepFailure, collecting_notes
+from verbfleet.data.steps import StepFailure, collecting_notes, note
 
 BLOCK_BYTES = 8 << 20
 
@@ -62,6 +62,8 @@ class TableReader:
         columns = tidy_table(table)
         if not columns:
             raise StepFailure("the file holds no data: it has no rows and no header")
+        if not table_height(columns) and not self.types:
+            note("with no rows to go by, every column is VARCHAR; `types` declares others")
         source = self._source([self._write(columns)], list(columns))
         if path:
             source = replace(source, place=partial(_line_of, path, table.first_line))
