@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
@@ -20,6 +21,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Job, JobError, JobPage, Question, State
+from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
@@ -30,12 +32,20 @@ from verbfleet.store.store import Store
 from verbfleet.workflow.answers import require_answerer, require_fitting
 
 if TYPE_CHECKING:
+    from verbfleet.engine.run.dataset_reader import DatasetReader
     from verbfleet.receipts.lookup import ReceiptLookup
     from verbfleet.workflow.resources import WorkerResources
 
 MAX_PAGE = 1000
 POLL_SECONDS = 0.5
 """A waiter is woken when its job settles. It also polls, to show progress and to cover a broker outage."""
+
+
+def upload_limit(settings: Settings, dataset: bool) -> tuple[int, str]:
+    """The largest upload, and how a refusal names that limit."""
+    if dataset:
+        return settings.max_dataset_bytes, "VERBFLEET_MAX_DATASET_BYTES"
+    return settings.max_input_bytes, "VERBFLEET_MAX_INPUT_BYTES; one uploaded as a dataset may be larger"
 
 
 class ServiceDependencies(Protocol):
@@ -206,13 +216,38 @@ class JobService:
             raise NotFound(f"there is no noun {clip(pin, 80)!r} in scope {self.scope!r}")
         return body
 
-    def upload(self, stream: BinaryIO) -> str:
+    def upload(self, stream: BinaryIO, *, dataset: bool = False) -> str:
         self._fleet.dispatcher.before_accepting()
         self._fleet.identity.require_blobs()
-        return self._fleet.blobs.put_stream(self.scope, stream, self._fleet.settings.max_input_bytes)
+        return self._fleet.blobs.put_stream(self.scope, stream, *upload_limit(self._fleet.settings, dataset))
 
     def blob(self, pin: str) -> Iterator[bytes]:
         return self._fleet.blobs.stream(self.scope, pin)
+
+    def dataset_rows(self, job_id: str, name: str, offset: int, limit: int) -> list[JsonObject]:
+        manifest = self._manifest(job_id, name)
+        with self._dataset_reader() as reader:
+            return reader.page(manifest, offset, limit)
+
+    def save_dataset(self, job_id: str, name: str, file_format: str, path: Path) -> None:
+        manifest = self._manifest(job_id, name)
+        with self._dataset_reader() as reader:
+            reader.export(manifest, file_format, path)
+
+    def parse_queries(self, texts: Sequence[str]) -> dict[str, JsonObject]:
+        from verbfleet.engine.run.queries import QueryParser
+
+        with self._dataset_reader() as reader:
+            return QueryParser(reader.context)(texts)
+
+    def _manifest(self, job_id: str, name: str) -> JsonObject:
+        pin = (self.job(job_id).result or {})["outputs_ref"]
+        return dict(StoredOutputs.model_validate_json(self.noun(pin)).find(name).value)
+
+    def _dataset_reader(self) -> "AbstractContextManager[DatasetReader]":
+        from verbfleet.jobs.dataset_access import dataset_reader
+
+        return dataset_reader(self._fleet.settings, self._fleet.blobs, self.scope)
 
     def nodes(self) -> list[Contract]:
         return list(self._fleet.resources.catalog(self.scope).values())

@@ -1,6 +1,7 @@
 """A run in one file: the envelope, the documents that it signs, and the files that those name.
 
-The key vouches for the envelope, the envelope for each document, and `inputs.json` for each file.
+The key vouches for the envelope, the envelope for each document, `inputs.json` for each input file, and the
+receipt for each Parquet part of the outputs.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,7 +26,7 @@ from verbfleet.receipts.envelope import (
     Statement,
     WorkflowStatement,
 )
-from verbfleet.schemas.canonical import canonical, parse_json
+from verbfleet.schemas.canonical import canonical, is_pin, parse_json
 from verbfleet.schemas.contract import Contract, code_digest
 from verbfleet.schemas.inputs import BlobRef, RunInputs
 from verbfleet.schemas.job import Receipt, WorkflowReceipt
@@ -57,6 +58,14 @@ class Bundle:
     def files(self) -> list[str]:
         return list(_files_named(self.inputs))
 
+    @property
+    def output_parts(self) -> list[str]:
+        return list(_parts_named(self.receipt))
+
+    def copy(self, name: str, file: BinaryIO, max_bytes: int) -> None:
+        require_within(name, self.members[name].size, max_bytes)
+        file.writelines(self.reader.chunks(self.members[name]))
+
 
 @dataclass(frozen=True)
 class WorkflowBundle:
@@ -84,7 +93,8 @@ def write_bundle(
     noun: Callable[[str], bytes],
     blob: Callable[[str], Iterable[bytes]],
 ) -> None:
-    subjects = Statement.read(envelope.payload).subjects
+    statement = Statement.read(envelope.payload)
+    subjects = statement.subjects
     documents = {
         name: noun(f"sha256:{subjects[name]}") for name in (RECIPE, INPUTS, NODES) if name in subjects
     }
@@ -94,6 +104,8 @@ def write_bundle(
     for name, sha256 in _files_named(RunInputs.read(parse_json(documents[INPUTS], INPUTS))).items():
         writer.add(name, blob(f"sha256:{sha256}"))
     writer.add(OUTPUTS, outputs)
+    for name, sha256 in _parts_named(statement.receipt).items():
+        writer.add(name, blob(f"sha256:{sha256}"))
     writer.finish()
 
 
@@ -144,6 +156,8 @@ def _checked(reader: Reader, keys: Sequence[PublicKey] | None) -> Bundle | Workf
     for name, sha256 in _files_named(inputs).items():
         take(name, sha256, INPUTS)
     take(OUTPUTS, statement.subjects[OUTPUTS], "the envelope")
+    for name, sha256 in _parts_named(statement.receipt).items():
+        take(name, sha256, "the receipt")
     reader.expect_end()
     return Bundle(envelope.key_id, statement.receipt, inputs, adopted, members, reader)
 
@@ -163,6 +177,15 @@ def _files_named(inputs: RunInputs) -> dict[str, str]:
     files = (value for value in inputs.inputs.values() if isinstance(value, dict) and "$blob" in value)
     digests = {BlobRef.parse(file, f"a file in {INPUTS}").blob.removeprefix("sha256:") for file in files}
     return {f"files/{sha256}": sha256 for sha256 in sorted(digests)}
+
+
+def _parts_named(receipt: Receipt) -> dict[str, str]:
+    """The digest of each Parquet part of the outputs, by its name in the bundle."""
+    pins = getattr(receipt, "output_parts", [])
+    if not isinstance(pins, list) or not all(map(is_pin, pins)):
+        raise Refusal("the receipt's output_parts are not pins", code="bundle_malformed")
+    digests = (pin.removeprefix("sha256:") for pin in pins)
+    return {f"outputs/{sha256}.parquet": sha256 for sha256 in digests}
 
 
 def _adopted(body: bytes, receipt: Receipt) -> list[Contract]:

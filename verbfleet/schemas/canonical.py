@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from verbfleet.errors import Refusal, TooLarge
@@ -34,6 +35,11 @@ def joined_parts(parts: Iterable[bytes]) -> Iterator[bytes]:
         yield b"," + part[1:-1] if closing else part[:-1]
         closing = part[-1:]
     yield closing
+
+
+def number_or_text(spelled: str) -> float | str:
+    """For `json.loads`: a decimal stays text if a float would change it."""
+    return float(spelled) if Decimal(repr(float(spelled))) == Decimal(spelled) else spelled
 
 
 def sha256(data: bytes) -> str:

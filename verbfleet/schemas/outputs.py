@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
+from verbfleet.errors import NotFound
 from verbfleet.schemas.base import Document, Pin, Sha256
 from verbfleet.schemas.canonical import canonical, joined_parts
 from verbfleet.schemas.contract import PortType
@@ -55,6 +56,13 @@ class StoredPort(Report):
     head: list[dict[str, Any]] | None = None
     """A dataset's first rows."""
 
+    @property
+    def types(self) -> dict[str, str]:
+        """Each column's SQL type. Only a dataset's columns have one."""
+        if self.port_type == "dataset":
+            return {column["name"]: column["type"] for column in self.value["columns"]}
+        return dict.fromkeys(self.columns or (), "")
+
     def read_parts(self, read_blob: ReadBlob) -> Iterator[bytes]:
         if not self.parts:
             yield canonical(self.value)
@@ -84,6 +92,14 @@ class StoredOutputs(Report):
         return {
             f"{step}.{port}": stored for step, ports in self.ports.items() for port, stored in ports.items()
         }
+
+    def find(self, name: str) -> StoredPort:
+        """`name` is `step.port`, or a port's name alone where only one step has it."""
+        ports = self.by_name()
+        matches = [stored for full, stored in ports.items() if name in (full, full.partition(".")[2])]
+        if len(matches) != 1:
+            raise NotFound(f"{name!r} must name exactly one of the outputs {', '.join(ports)}")
+        return matches[0]
 
     def document(self, read_blob: ReadBlob) -> Iterator[bytes]:
         """The canonical `{step: {port: value}}`, in pieces."""

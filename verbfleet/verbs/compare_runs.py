@@ -6,17 +6,18 @@ from functools import partial
 
 from verbfleet.engine.cache.steps import PrivateCache
 from verbfleet.engine.compiler.entries import bind_entries, ports_named
+from verbfleet.engine.run.dataset_reader import DatasetReader
 from verbfleet.engine.run.differences import Differences, changed_steps
 from verbfleet.engine.run.driver import Run
 from verbfleet.errors import Refusal
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.outputs import StoredOutputs
+from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 from verbfleet.schemas.products import Comparison
 from verbfleet.schemas.requests import CompareRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
 from verbfleet.verbs.common.signing import Signer
-from verbfleet.verbs.run_recipe import receipt_of
+from verbfleet.verbs.run_recipe import receipt_of, tables_of
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.verb import Done, Verb
@@ -55,9 +56,11 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
 
     differences = Differences(baseline, variant, changed)
     before, after = (StoredOutputs.model_validate(outputs[side]) for side in SIDES)
+    _require_keys(request.keys, after)
+    read_blob = partial(context.resources.blobs.get, context.scope)
     details: JsonObject = {
         "changed_outputs": differences.outputs(
-            before, after, partial(context.resources.blobs.get, context.scope)
+            before, after, read_blob, partial(_compare_datasets, request, context)
         ),
         "changed_metrics": differences.metrics(),
     }
@@ -71,6 +74,7 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
             "receipt": receipt.to_json(),
             "envelope": envelope,
             **pins,
+            **tables_of(run.plan),
             "inputs_ref": inputs_ref,
             "outputs_ref": storage.keep(outputs[side]),
         }
@@ -90,10 +94,40 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
     }
     checks = {
         "reuse-matches-fingerprints": variant.reused == shared,
-        "both-equivalent": baseline.proved and variant.proved,
+        "both-equivalent": None
+        if baseline.proof_rows or variant.proof_rows
+        else baseline.proved and variant.proved,
     }
     warnings += [*baseline.warnings, *(w for w in variant.warnings if w not in baseline.warnings)]
     return conclude(VERB, product, checks, details=details, steps=variant.steps, warnings=warnings)
+
+
+def _require_keys(keys: list[str] | dict[str, list[str]], outputs: StoredOutputs) -> None:
+    datasets = {
+        name: stored.types for name, stored in outputs.by_name().items() if stored.port_type == "dataset"
+    }
+    if isinstance(keys, dict) and (unknown := keys.keys() - datasets.keys()):
+        raise Refusal(
+            f"keys: {min(unknown)[:130]!r} is none of the datasets {', '.join(datasets) or '(none)'}"
+        )
+    if (
+        isinstance(keys, list)
+        and keys
+        and not any(columns.keys() >= {*keys} for columns in datasets.values())
+    ):
+        has = "; ".join(f"{name} has {', '.join(columns)}" for name, columns in datasets.items())
+        raise Refusal(
+            clip(f"keys: no dataset has the columns {', '.join(keys)}; {has or 'there is none'}", 2000)
+        )
+
+
+def _compare_datasets(
+    request: CompareRequest, context: Context, name: str, old: StoredPort, new: StoredPort
+) -> JsonObject:
+    keys = request.keys.get(name, []) if isinstance(request.keys, dict) else request.keys
+    applies = isinstance(request.keys, dict) or {*keys} <= old.types.keys() & new.types.keys()
+    with _naming(name):
+        return DatasetReader(context.run_context).compare(old.value, new.value, keys if applies else ())
 
 
 @contextmanager

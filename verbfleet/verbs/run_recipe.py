@@ -31,7 +31,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
     inputs, warnings = read_inputs(request.inputs, given, storage)
     entries = bind_entries(plan, inputs.inputs)
     signer = Signer(context)
-    details = {"recipe_ref": recipe_ref, **({"tables": _tables(plan)} if plan.queries else {})}
+    details = {"recipe_ref": recipe_ref, **tables_of(plan)}
 
     cache = context.resources.cache if request.use_cache and not inputs.contains_personal_data else None
     run = Run(context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence)
@@ -109,9 +109,12 @@ def receipt_of(run: Run, outputs: JsonObject, context: Context) -> Receipt:
     )
 
 
-def _tables(plan: Plan) -> JsonObject:
+def tables_of(plan: Plan) -> JsonObject:
     """What each step's query names, from which a reader that has no parser can draw the recipe's graph."""
-    return {s: plan.queries[step.params["sql"]] for s, step in plan.steps.items() if step.contract.takes_sql}
+    tables = {
+        s: plan.queries[step.params["sql"]] for s, step in plan.steps.items() if step.contract.takes_sql
+    }
+    return {"tables": tables} if tables else {}
 
 
 def _heads(outputs: JsonObject) -> JsonObject:

@@ -1,11 +1,11 @@
 """A dataset's rows as JSON, a page at a time, and as a CSV or JSON Lines file."""
 
 import json
-from decimal import Decimal
 from typing import Any
 
 from verbfleet.data.datasets.database import ROW_NUMBER, Database, select_from
 from verbfleet.data.datasets.values import Dataset, identifier, literal
+from verbfleet.schemas.canonical import number_or_text
 
 Row = dict[str, Any]
 
@@ -23,7 +23,10 @@ def json_rows(database: Database, dataset: Dataset, source: str) -> list[Row]:
     """The dataset's columns from `source`, a FROM clause. A decimal that a float cannot hold is text."""
     cells = ", ".join(_as_json(identifier(name), kind) for name, kind in dataset.columns)
     return [
-        {name: _loaded(text) for name, text in zip(dataset.names, row, strict=True)}
+        {
+            name: json.loads(text, parse_float=number_or_text, parse_constant=str)
+            for name, text in zip(dataset.names, row, strict=True)
+        }
         for row in database.fetch(f"SELECT {cells} {source}")
     ]
 
@@ -81,10 +84,3 @@ def _guarded(text: str) -> str:
 
 def _header(database: Database, name: str, guard: Any) -> str:
     return name if name[:1].isalnum() else str(database.fetch(f"SELECT {guard(literal(name))}")[0][0])
-
-
-def _loaded(text: str) -> Any:
-    def number(spelled: str) -> float | str:
-        return float(spelled) if Decimal(repr(float(spelled))) == Decimal(spelled) else spelled
-
-    return json.loads(text, parse_float=number, parse_constant=str)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from verbfleet.engine.compiler.catalog import pins
+from verbfleet.engine.compiler.catalog import Catalog, pins
 from verbfleet.engine.compiler.diagnostics import Diagnostic, closest
 from verbfleet.engine.compiler.graph import kahn_order, step_parents
 from verbfleet.schemas.canonical import JsonObject
@@ -22,6 +22,16 @@ def queries_in(recipe: Recipe, catalog: Mapping[str, Contract]) -> dict[str, str
     return {step.step_id: sql for step in steps if isinstance(sql := step.params.get("sql"), str)}
 
 
+def link(recipe: Recipe, catalog: Mapping[str, Contract]) -> "LinkedRecipe":
+    texts = [
+        sql for sql in dict.fromkeys(queries_in(recipe, catalog).values()) if len(sql) <= MAX_QUERY_LENGTH
+    ]
+    if not texts:
+        return LinkedRecipe(recipe, catalog, {})
+    assert isinstance(catalog, Catalog) and catalog.parse_queries, "this catalog cannot parse queries"
+    return LinkedRecipe(recipe, catalog, catalog.parse_queries(texts))
+
+
 class LinkedRecipe:
     def __init__(self, recipe: Recipe, catalog: Mapping[str, Contract], queries: Queries) -> None:
         lists = {"edges": list(recipe.edges), "external_inputs": list(recipe.external_inputs)}
@@ -30,6 +40,7 @@ class LinkedRecipe:
         self.contracts = {
             step.step_id: catalog[step.node_id] for step in recipe.steps if step.node_id in catalog
         }
+        self.queries = queries
         self.faults: list[Diagnostic] = []
         self.unread: set[str] = set()
         """Steps whose query is at fault, so that their ports and parameters are unknown."""
@@ -43,6 +54,15 @@ class LinkedRecipe:
                 self.faults += self._link(step, queries[texts[step.step_id]])
         for step_id in kahn_order(step_parents(self.recipe)):
             self._choose_form(step_id)
+
+    @classmethod
+    def of_run(cls, recipe: Recipe, catalog: Mapping[str, Contract], details: JsonObject) -> "LinkedRecipe":
+        """From what a job says of its queries, so that no parser is needed."""
+        unread = {"error": "it was not read"}
+        tables = details.get("tables", {})
+        return cls(
+            recipe, catalog, {sql: tables.get(s, unread) for s, sql in queries_in(recipe, catalog).items()}
+        )
 
     def _link(self, step: Step, query: JsonObject) -> Iterator[Diagnostic]:
         step_id, contract = step.step_id, self.contracts[step.step_id]

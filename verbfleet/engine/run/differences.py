@@ -1,7 +1,7 @@
 """What differs between two runs, and which changed step each difference descends from."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -13,6 +13,8 @@ from verbfleet.schemas.canonical import JsonObject, canonical, digest, pin_of
 from verbfleet.schemas.outputs import ReadBlob, StoredOutputs, StoredPort
 
 SHOWN_BYTES = 4096
+
+CompareDatasets = Callable[[str, StoredPort, StoredPort], JsonObject]
 
 
 def changed_steps(baseline: Run, variant: Run) -> dict[str, str]:
@@ -47,9 +49,14 @@ def _step_changes(before: PlanStep, after: PlanStep, old_names: Mapping[str, str
     if before.contract.node_id != after.contract.node_id:
         yield f"node {before.contract.node_id} -> {after.contract.node_id}"
     else:
-        for name, value in after.params.items():
-            if canonical(value) != canonical(before.params[name]):
-                yield f"{name} {canonical(before.params[name]).decode()} -> {canonical(value).decode()}"
+        for name in {**after.params, **before.params}:
+            was, now = (canonical(step.params.get(name)).decode() for step in (before, after))
+            if was != now:
+                yield (
+                    "another query"
+                    if name == "sql" and after.contract.takes_sql
+                    else f"{name} {was} -> {now}"
+                )
     old, new = _feeds(before, {}), _feeds(after, old_names)
     for port in dict.fromkeys([*old, *new]):
         if old.get(port) != new.get(port):
@@ -71,7 +78,9 @@ class Differences:
     variant: Run
     changed: Mapping[str, str]
 
-    def outputs(self, before: StoredOutputs, after: StoredOutputs, read_blob: ReadBlob) -> list[JsonObject]:
+    def outputs(
+        self, before: StoredOutputs, after: StoredOutputs, read_blob: ReadBlob, compare: CompareDatasets
+    ) -> list[JsonObject]:
         old, new = before.by_name(), after.by_name()
         return [
             {
@@ -80,6 +89,11 @@ class Differences:
                 "variant": _shown(new.get(name)),
                 "first_difference": _first_difference(old.get(name), new.get(name), read_blob),
                 "caused_by": self._causes(name, appeared_or_went=name not in old or name not in new),
+                **(
+                    {"dataset": compare(name, old[name], new[name])}
+                    if _are_datasets(old.get(name), new.get(name))
+                    else {}
+                ),
             }
             for name in sorted({*old, *new})
             if _content(old.get(name)) != _content(new.get(name))
@@ -97,13 +111,19 @@ class Differences:
         ]
 
     def _causes(self, name: str, appeared_or_went: bool = False) -> list[str]:
-        step_id, _, port = name.partition(".")
+        step_id = name.partition(".")[0]
         plans = [run.plan for run in (self.baseline, self.variant) if step_id in run.plan.steps]
         related = {step_id}.union(*(ancestors(plan.parents, step_id) for plan in plans))
         if appeared_or_went:  # A port is terminal only while no step consumes it.
-            edges = (edge for plan in plans for edge in plan.recipe.edges)
-            related |= {edge.dst_step for edge in edges if (edge.src_step, edge.src_port) == (step_id, port)}
+            steps = (step for plan in plans for step in plan.steps.values())
+            related |= {
+                step.step_id for step in steps if any(src.name == name for src in step.wired.values())
+            }
         return [s for s, how in self.changed.items() if s in related or how == f"renamed from {step_id}"]
+
+
+def _are_datasets(*sides: StoredPort | None) -> bool:
+    return all(side is not None and side.port_type == "dataset" for side in sides)
 
 
 def _content(stored: StoredPort | None) -> list[str] | None:
@@ -125,6 +145,8 @@ def _first_difference(
     old: StoredPort | None, new: StoredPort | None, read_blob: ReadBlob
 ) -> JsonObject | None:
     if old is None or new is None or old.rows is None or new.rows is None:
+        return None
+    if "dataset" in (old.port_type, new.port_type):
         return None
     parts = zip_longest(old.read_parts(read_blob), new.read_parts(read_blob), fillvalue=b"[]")
     for index, (a, b) in enumerate(parts):

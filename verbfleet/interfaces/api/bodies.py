@@ -36,12 +36,12 @@ async def parse_body(body: bytes) -> Any:
 
 
 @asynccontextmanager
-async def spooled(request: Request, limit: int) -> AsyncIterator[BinaryIO]:
+async def spooled(request: Request, limit: int, setting: str) -> AsyncIterator[BinaryIO]:
     """The body as a temporary file, so that a slow sender holds no thread."""
     with SpooledTemporaryFile(SPOOL_BYTES) as file:
         spool = UploadFile(cast(BinaryIO, file))
         try:
-            async for chunk in _chunks(request, limit, "(VERBFLEET_MAX_INPUT_BYTES)"):
+            async for chunk in _chunks(request, limit, f"({setting})"):
                 await spool.write(chunk)
             await spool.seek(0)
         except OSError as error:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal, DecimalException
 from pathlib import Path
@@ -13,6 +14,9 @@ from verbfleet.interfaces.cli.requests import param_value
 from verbfleet.interfaces.cli.session import Session
 from verbfleet.schemas.contract import Param
 from verbfleet.schemas.tuning import MAX_VARIANTS
+
+RANGE = r"(?!\d\d:\d\d:\d\d$)-?[0-9.]+:-?[0-9.]+:[0-9.]+"
+"""FROM:TO:STEP, unless it could be a time of day."""
 
 
 def candidates_field(plan: Plan, tries: Sequence[str]) -> dict[str, list[Any]]:
@@ -50,13 +54,22 @@ def save_recipe(session: Session, pin: str, path: Path) -> None:
 
 def _items(text: str, param: Param | None) -> list[str]:
     """Text is split only where a comma cannot be part of a value."""
-    if param is None or param.param_type == "str_list" or text in (param.choices or ()):
+    if (
+        param is None
+        or param.param_type in ("str_list", "str_map")
+        or text.startswith("[")
+        or text in (param.choices or ())
+    ):
         return [text]
     if param.param_type == "str" and not param.choices:
         return [text]
     items = [item.strip() for item in text.split(",")]
     if param.param_type in ("int", "float"):
         return [number for item in items for number in _numbers(item)]
+    if param.param_type == "value":  # A query's parameter has no declared type.
+        return [
+            value for item in items for value in (_numbers(item) if re.fullmatch(RANGE, item) else [item])
+        ]
     return items
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from verbfleet.engine.compiler.entries import input_names, ports_named
 from verbfleet.engine.compiler.plan import Plan
 from verbfleet.errors import Refusal, TooLarge
 from verbfleet.interfaces.cli.requests import plan_of
@@ -23,7 +24,8 @@ MANIFEST = "manifest.json"
 def cases_field(
     session: Session, recipe: Any, paths: Sequence[Path], port: str | None, shared: RunInputs
 ) -> dict[str, JsonObject]:
-    port = _port(plan_of(session, recipe), port, shared)
+    plan = plan_of(session, recipe)
+    port = _port(plan, port, shared)
     files = list(dict.fromkeys(file for path in paths for file in _files_at(path)))
     if len(files) > MAX_CASES:
         raise TooLarge(
@@ -36,13 +38,18 @@ def cases_field(
         if len(name) > MAX_NAME_LENGTH:
             name = f"{number}: …{name[10 - MAX_NAME_LENGTH :]}"
         try:
-            cases[name] = {**flags, "inputs": {**shared.inputs, port: session.upload(file)}}
+            cases[name] = {
+                **flags,
+                "inputs": {**shared.inputs, port: session.upload(file, dataset=plan.uses_files)},
+            }
         except TooLarge as refusal:
             raise TooLarge(f"{name}: {refusal.message}") from None
     return cases
 
 
-def save_batch(session: Session, manifest: JsonObject, folder: Path, records_format: RecordsFormat) -> None:
+def save_batch(
+    session: Session, manifest: JsonObject, folder: Path, records_format: RecordsFormat | None
+) -> None:
     names = _folder_names([case["name"] for case in manifest["cases"]])
     cases = [
         {**case, "folder": None if case["error"] else name}
@@ -61,12 +68,11 @@ def save_batch(session: Session, manifest: JsonObject, folder: Path, records_for
 
 
 def _port(plan: Plan, named: str | None, shared: RunInputs) -> str:
-    free = [entry for entry in plan.entries if not {entry.name, entry.port} & shared.inputs.keys()]
-    fitting = [
-        entry.name for entry in free if (named in (entry.name, entry.port) if named else entry.required)
-    ]
+    given = {entry.name for key in shared.inputs for entry in ports_named(plan, key)}
+    free = {name: entry for name, entry in input_names(plan).items() if entry.name not in given}
+    fitting = [name for name, e in free.items() if (named in (name, e.name, e.port) if named else e.required)]
     if len(fitting) != 1:
-        ports = ", ".join(entry.name for entry in free) or "none"
+        ports = ", ".join(free) or "none"
         message = f"--port must name the one input that the files feed, and -i any others; free are: {ports}"
         raise Refusal(message, code="usage")
     return fitting[0]

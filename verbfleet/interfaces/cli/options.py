@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-RECIPE_HELP = "A JSON or YAML file, a bundled recipe's id, or a pin."
+RECIPE_HELP = "A JSON, YAML or SQL file, a bundled recipe's id, or a pin."
 
 RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP)]
 JobArgument = Annotated[str, typer.Argument(metavar="ID", help="A job's id.")]
@@ -28,7 +28,8 @@ OutFolder = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="Write outputs.json and a file per output here.")
 ]
 OutFormat = Annotated[
-    Literal["csv", "jsonl", "parquet"], typer.Option("--format", help="How --out writes records.")
+    Literal["csv", "jsonl", "parquet", "xlsx"] | None,
+    typer.Option("--format", help="How --out writes rows. Unset, records as CSV and datasets as Parquet."),
 ]
 PersonalData = Annotated[
     bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")

@@ -9,6 +9,7 @@ from rich.markdown import Markdown
 from rich.syntax import Syntax
 from rich.text import Text
 
+from verbfleet.interfaces.cli.render_datasets import show_dataset, show_dataset_change
 from verbfleet.interfaces.cli.render_fanout import show_batch, show_tuning
 from verbfleet.interfaces.cli.terminal import err, out, plain, printable, say, show_error, table
 from verbfleet.schemas.base import clip
@@ -141,19 +142,25 @@ def show_value(name: str, value: Any, total: int | None = None) -> None:
 
 
 def _show_run(job: Job, product: JsonObject) -> None:
-    """The reports if there are any; otherwise the outputs of the last step."""
+    """The reports if there are any; otherwise the datasets, and the outputs of the last step."""
     outputs = {
         f"{s}.{port}": value for s, ports in (job.outputs or {}).items() for port, value in ports.items()
     }
     reports = [name for name in outputs if name.endswith("_md")]
     last = f"{job.steps[-1].step_id}."
-    for name in reports or [name for name in outputs if name.startswith(last)]:
-        show_value(name, outputs[name])
+    heads = job.details.get("heads", {})
+    for name in reports or [name for name in outputs if name.startswith(last) or name in heads]:
+        if name in heads:
+            show_dataset(name, outputs[name], heads[name])
+        else:
+            show_value(name, outputs[name])
     if job.outputs_omitted:
         say(plain(f"Too large to show (--out writes them): {', '.join(job.outputs_omitted)}", "dim"))
     if job.receipt:
         counts = f"{len(job.receipt.executed_steps)} run, {len(job.receipt.memo_hits)} reused"
-        say(plain("steps  ", "dim"), f"{counts}; proof {job.receipt.proof}; sandbox {job.receipt.sandbox}")
+        rows = getattr(job.receipt, "proof_rows", None)
+        proof = f"on the first {rows:,} rows" if rows else job.receipt.proof
+        say(plain("steps  ", "dim"), f"{counts}; proof {proof}; sandbox {job.receipt.sandbox}")
     say(plain("outputs", "dim"), product["output_sha256"])
     say(plain("receipt", "dim"), product["receipt_sha256"])
 
@@ -171,10 +178,17 @@ def _show_comparison(job: Job, product: JsonObject) -> None:
     for step in product["changed_steps"]:
         say(plain(f"step {step['step_id']}", "bold"), step["change"])
     metrics = job.details["changed_metrics"]
-    outputs = [o for o in job.details["changed_outputs"] if o["output"] not in {m["output"] for m in metrics}]
+    outputs = [
+        o
+        for o in job.details["changed_outputs"]
+        if "dataset" in o or o["output"] not in {m["output"] for m in metrics}
+    ]
     for change in [*metrics, *outputs]:
-        where, before, after = _point_of_change(change)
         say(plain(change["output"], "bold"), plain(f"because of {', '.join(change['caused_by'])}", "dim"))
+        if "dataset" in change:
+            show_dataset_change(change["dataset"])
+            continue
+        where, before, after = _point_of_change(change)
         say(f"  {where}", plain(before, "red"), "→", plain(after, "green"))
     say(f"\n{product['finding']}")
 

@@ -66,6 +66,8 @@ def show_replay(replay: "Replay") -> None:
         say(plain("not replayed", "bold red"))
     elif replay.same:
         say(plain("same outputs", "bold green"), replay.output_sha256)
+        if replay.same_cells_only:
+            say(f"The cells of {', '.join(replay.same_cells_only)} are the recorded ones, in other bytes.")
     else:
         say(plain("recorded", "dim"), replay.recorded_output_sha256)
         say(plain("here    ", "dim"), replay.output_sha256)

@@ -15,7 +15,7 @@ from verbfleet.engine.compiler.entries import ports_named
 from verbfleet.engine.compiler.plan import Plan, compile_recipe
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.cli.session import Session
-from verbfleet.interfaces.client.client import format_of
+from verbfleet.interfaces.client.client import format_of, may_read_datasets
 from verbfleet.schemas.canonical import JsonObject, is_pin, parse_json
 from verbfleet.schemas.contract import Param
 from verbfleet.schemas.inputs import RunInputs
@@ -50,7 +50,8 @@ def _recipe_in(document: Any) -> Recipe:
 
 
 def plan_of(session: Session, recipe_value: Any) -> Plan:
-    return compile_recipe(_recipe_in(_document(session, recipe_value)), Catalog(session.transport.nodes()))
+    catalog = Catalog(session.transport.nodes(), parse_queries=session.transport.parse_queries)
+    return compile_recipe(_recipe_in(_document(session, recipe_value)), catalog)
 
 
 def _overridden(session: Session, document: Any, overrides: Sequence[str]) -> JsonObject:
@@ -108,7 +109,7 @@ def inputs_field(
         raise _usage("-i may name each port once, and standard input once")
     for port, _, path in bindings:
         try:
-            inputs.inputs[port] = _upload(session, path, head_only)
+            inputs.inputs[port] = _upload(session, path, head_only, may_read_datasets(recipe))
         except Refusal as refusal:
             raise Refusal(
                 f"input {_full_name(session, recipe, port)}: {refusal.message}", code=refusal.code
@@ -123,13 +124,13 @@ def _samples(session: Session, recipe: Any) -> Any:
     return document.get("sample_inputs") or namesake.get("sample_inputs")
 
 
-def _upload(session: Session, name: str, head_only: bool) -> JsonObject:
+def _upload(session: Session, name: str, head_only: bool, dataset: bool) -> JsonObject:
     if name == "-":
-        return session.upload(sys.stdin.buffer)
+        return session.upload(sys.stdin.buffer, dataset=dataset)
     path = Path(name).expanduser()
     if head_only and format_of(path) in ("csv", "jsonl") and (head := _head(path)):
         return session.upload(io.BytesIO(head), format_of(path))
-    return session.upload(path)
+    return session.upload(path, dataset=dataset)
 
 
 def _head(path: Path) -> bytes | None:
@@ -144,7 +145,8 @@ def _head(path: Path) -> bytes | None:
 
 def _full_name(session: Session, recipe: Any, port: str) -> str:
     with contextlib.suppress(Refusal):
-        return " or ".join(entry.name for entry in ports_named(plan_of(session, recipe), port)) or port
+        entries = ports_named(plan_of(session, recipe), port)
+        return " or ".join(entry.name for entry in entries if entry.port_type != "dataset") or port
     return port
 
 

@@ -56,7 +56,7 @@ class Session(Client):
                 say(f"The job goes on. To stop it: verbfleet cancel {job.id}", console=err)
             raise typer.Exit(130) from None
 
-    def save(self, job: Job, folder: Path | None, records_format: RecordsFormat) -> None:
+    def save(self, job: Job, folder: Path | None, records_format: RecordsFormat | None) -> None:
         if folder is not None and job.needs and job.result is not None:
             self._save_product(job, folder)
             return

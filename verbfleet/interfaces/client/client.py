@@ -3,17 +3,19 @@
 import io
 import json
 import os
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from pydantic import BaseModel
 
-from verbfleet.errors import Conflict, file_errors
+from verbfleet.errors import Conflict, Refusal, file_errors
 from verbfleet.interfaces.client.connect import connect
-from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
+from verbfleet.interfaces.client.frames import Library, is_frame, read_frame, write_frame
+from verbfleet.interfaces.client.outputs import TABLES, Outputs, RecordsFormat
 from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import JsonObject, compact, require_json
+from verbfleet.schemas.canonical import JsonObject, compact, is_pin, require_json
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import BlobRef, FileFormat, RunInputs
 from verbfleet.schemas.job import EntryWithValue, Job, State
@@ -23,6 +25,7 @@ UPLOAD_ABOVE_BYTES = 256 << 10
 """Larger literal inputs go to the blob store, which keeps job rows small and spares sending them twice."""
 
 RECIPE_FIELDS = ("recipe", "baseline", "variant")
+DATASET_NODES = ("sql.query", "validate.query", "ingest.dataset")
 INPUT_FIELDS = ("inputs", "example_inputs")
 FORMATS: dict[str, FileFormat] = {
     ".csv": "csv",
@@ -86,7 +89,10 @@ class Client:
         use_cache: bool = True,
         timeout: float | None = None,
     ) -> Job:
-        """Submit `run-recipe` and wait. See `job.succeeded` and `job.error` for how it went."""
+        """Submit `run-recipe` and wait. See `job.succeeded` and `job.error` for how it went.
+
+        An input is a JSON value, a `Path`, or a Polars, pandas or Arrow table.
+        """
         request = {"recipe": recipe, "inputs": inputs, "use_cache": use_cache}
         return self.wait(self.submit("run-recipe", request), timeout=timeout)
 
@@ -150,13 +156,28 @@ class Client:
         return outputs
 
     def output(self, job: Job | str, name: str) -> Any:
-        """One terminal output, by `step.port` or, where that is enough, by port."""
+        """One output, by `step.port` or, where that is enough, by port. A dataset's is its manifest."""
         return self._outputs(job).value(name)
 
+    def to_polars(self, job: Job | str, name: str = "rows") -> Any:
+        """A `dataset` or `records` output as a Polars DataFrame."""
+        return self._frame(job, name, "polars")
+
+    def to_pandas(self, job: Job | str, name: str = "rows") -> Any:
+        """Likewise as a pandas DataFrame, which needs pandas and pyarrow."""
+        return self._frame(job, name, "pandas")
+
+    def to_arrow(self, job: Job | str, name: str = "rows") -> Any:
+        """Likewise as a pyarrow Table."""
+        return self._frame(job, name, "pyarrow")
+
     def save_outputs(
-        self, job: Job | str, folder: str | Path, *, records_format: RecordsFormat = "csv"
+        self, job: Job | str, folder: str | Path, *, records_format: RecordsFormat | None = None
     ) -> list[Path]:
-        """Write `outputs.json`, whose SHA-256 is the receipt's, and a readable file per output."""
+        """Write `outputs.json`, whose SHA-256 is the receipt's, and a readable file per output.
+
+        Unless a format is named, records are written as CSV, and datasets as Parquet.
+        """
         return self._outputs(job).save(Path(folder), records_format)
 
     def export_receipt(self, job: Job | str, path: str | Path) -> None:
@@ -170,16 +191,24 @@ class Client:
         return json.loads(self._transport.noun(pin))
 
     def upload(
-        self, file: str | os.PathLike[str] | BinaryIO, file_format: FileFormat | None = None
+        self,
+        file: str | os.PathLike[str] | BinaryIO,
+        file_format: FileFormat | None = None,
+        *,
+        dataset: bool = False,
     ) -> JsonObject:
-        """Store a file, and return the value that stands for it among a run's inputs."""
+        """Store a file, and return the value that stands for it among a run's inputs.
+
+        One that a SQL step is to read may be as large as a `dataset`, and so may any Parquet file.
+        """
         if not isinstance(file, str | os.PathLike):
-            return {"$blob": self._transport.upload(file), "format": file_format or "auto"}
+            pin = self._transport.upload(file, dataset=dataset or file_format == "parquet")
+            return {"$blob": pin, "format": file_format or "auto"}
         path = Path(file)
         with file_errors("read", path):
             stream = path.open("rb")
         with stream:
-            return self.upload(stream, file_format or format_of(path))
+            return self.upload(stream, file_format or format_of(path), dataset=dataset)
 
     def download(self, blob: BlobRef | Mapping[str, Any]) -> bytes:
         """The content of a stored file, such as one that a workflow's product names."""
@@ -197,35 +226,60 @@ class Client:
     def _outputs(self, job: Job | str) -> Outputs:
         return Outputs(job if isinstance(job, Job) and job.ended else self.job(job), self._transport)
 
+    def _frame(self, job: Job | str, name: str, library: Library) -> Any:
+        outputs = self._outputs(job)
+        if (port_type := outputs.port(name).port_type) not in TABLES:
+            raise Refusal(f"only a dataset or records can be a table, and {name} is {port_type}")
+        with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+            outputs.write(name, path := Path(folder) / "table", "parquet")
+            return read_frame(path, library)
+
     def _prepared(self, request: Mapping[str, Any]) -> JsonObject:
         prepared = dict(request)
+        for key in RECIPE_FIELDS:
+            if isinstance(request.get(key), Path):
+                prepared[key] = read_document(request[key], self._settings.max_request_bytes)
+        dataset = any(may_read_datasets(prepared.get(key)) for key in RECIPE_FIELDS)
         for key, value in request.items():
-            if key in RECIPE_FIELDS and isinstance(value, Path):
-                prepared[key] = read_document(value, self._settings.max_request_bytes)
-            elif key in INPUT_FIELDS:
-                prepared[key] = self._with_uploads(value)
+            if key in INPUT_FIELDS:
+                prepared[key] = self._with_uploads(value, dataset)
             elif key == "cases" and isinstance(value, Mapping):
-                prepared[key] = {name: self._with_uploads(case, len(value)) for name, case in value.items()}
+                prepared[key] = {
+                    name: self._with_uploads(case, dataset, len(value)) for name, case in value.items()
+                }
             elif key == "cases" and isinstance(value, list):
-                prepared[key] = [self._with_uploads(case, len(value)) for case in value]
+                prepared[key] = [self._with_uploads(case, dataset, len(value)) for case in value]
         return prepared
 
-    def _with_uploads(self, inputs: Any, cases: int = 1) -> Any:
+    def _with_uploads(self, inputs: Any, dataset: bool, cases: int = 1) -> Any:
         if RunInputs.is_spelled_out(inputs):
-            return {**inputs, "inputs": self._with_uploads(inputs["inputs"], cases)}
+            return {**inputs, "inputs": self._with_uploads(inputs["inputs"], dataset, cases)}
         if not isinstance(inputs, Mapping):
             return inputs
         limit = min(UPLOAD_ABOVE_BYTES, self._settings.max_request_bytes // (2 * cases * len(inputs) or 1))
-        return {port: self._inline_or_uploaded(port, value, limit) for port, value in inputs.items()}
+        return {port: self._inline_or_uploaded(port, value, dataset, limit) for port, value in inputs.items()}
 
-    def _inline_or_uploaded(self, port: str, value: Any, limit: int) -> Any:
+    def _inline_or_uploaded(self, port: str, value: Any, dataset: bool, limit: int) -> Any:
         if isinstance(value, os.PathLike):
-            return self.upload(value)
+            return self.upload(value, dataset=dataset)
+        if is_frame(value):
+            with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+                write_frame(value, path := Path(folder) / "table.parquet", f"input {port!r}")
+                return self.upload(path)
         require_json(value, f"input {port!r}")
         data = value.encode() if isinstance(value, str) else compact(value)
         if len(data) <= limit or (isinstance(value, dict) and "$blob" in value):
             return value
-        return self.upload(io.BytesIO(data), "string" if isinstance(value, str) else "value")
+        return self.upload(io.BytesIO(data), "string" if isinstance(value, str) else "value", dataset=dataset)
+
+
+def may_read_datasets(recipe: Any) -> bool:
+    """Chooses the limit of an upload. The run holds each input to the limit of its own port."""
+    if not isinstance(recipe, Mapping):
+        return is_pin(recipe)
+    steps = recipe["steps"] if isinstance(recipe.get("steps"), list) else []
+    found = (isinstance(s, Mapping) and ("sql" in s or s.get("node_id") in DATASET_NODES) for s in steps)
+    return any(found) or may_read_datasets(recipe.get("recipe"))
 
 
 def format_of(path: Path) -> FileFormat:

@@ -4,9 +4,10 @@ import hashlib
 import io
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -113,16 +114,32 @@ class HttpTransport:
     def noun(self, pin: str) -> bytes:
         return self._call("GET", "nouns", pin).content
 
-    def upload(self, stream: BinaryIO) -> str:
+    def upload(self, stream: BinaryIO, *, dataset: bool = False) -> str:
         if stream.seekable() and (pin := self._stored_already(stream)):
             return pin
         headers = {"Content-Type": "application/octet-stream"}
-        return str(
-            self._call("POST", "blobs", content=_chunks(stream), headers=headers, resend=False).json()["pin"]
+        params = {"dataset": "true"} if dataset else {}
+        reply = self._call(
+            "POST", "blobs", content=_chunks(stream), headers=headers, params=params, resend=False
         )
+        return str(reply.json()["pin"])
 
     def blob(self, pin: str) -> Iterator[bytes]:
         return self._streamed(self._call("GET", "blobs", pin, stream=True))
+
+    def dataset_rows(self, job_id: str, name: str, offset: int, limit: int) -> list[JsonObject]:
+        window = {"offset": offset, "limit": limit}
+        return list(self._call("GET", "jobs", job_id, "outputs", name, "rows", params=window).json()["rows"])
+
+    def save_dataset(self, job_id: str, name: str, file_format: str, path: Path) -> None:
+        options = {"params": {"format": file_format}, "timeout": httpx.Timeout(None, connect=5)}
+        response = self._call("GET", "jobs", job_id, "outputs", name, stream=True, resend=True, **options)
+        with path.open("wb") as file:
+            file.writelines(self._streamed(response))
+
+    def parse_queries(self, texts: Sequence[str]) -> dict[str, JsonObject]:
+        found = self._call("POST", "queries", content=_json({"texts": list(texts)}, "the queries")).json()
+        return dict(zip(texts, found, strict=True))
 
     def nodes(self) -> list[Contract]:
         return [Contract.from_json(node) for node in self._call("GET", "nodes").json()]
@@ -175,7 +192,9 @@ class HttpTransport:
                 if not resend:
                     raise
                 response = self._http.send(request, stream=stream)
-            if response.is_success and response.headers.get("content-type", "").startswith("application/"):
+            if response.is_success and response.headers.get("content-type", "").startswith(
+                ("application/", "text/csv")
+            ):
                 return response
             response.read()
         raise error_of(response, str(self._url))

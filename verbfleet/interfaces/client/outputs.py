@@ -1,19 +1,21 @@
 """A finished run's terminal outputs, fetched as they are asked for."""
 
 import json
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from verbfleet.errors import Conflict, NotFound
+from verbfleet.errors import Conflict
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.client.writers import write_records
-from verbfleet.schemas.canonical import joined_parts
+from verbfleet.schemas.canonical import joined_parts, number_or_text
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 
-RecordsFormat = Literal["csv", "jsonl", "parquet"]
+RecordsFormat = Literal["csv", "jsonl", "parquet", "xlsx"]
+TABLES = ("records", "dataset")
 
 
 class Outputs:
@@ -22,17 +24,14 @@ class Outputs:
         if pin is None:
             why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
             raise Conflict(f"job {job.id} has no outputs: {why}", code="no_outputs")
+        self._job_id = job.id
         self._transport = transport
         self._stored = StoredOutputs.model_validate_json(transport.noun(pin))
         self.ports = self._stored.by_name()
         """What is known of each output without reading it, by `step.port`."""
 
     def port(self, name: str) -> StoredPort:
-        """`name` is `step.port`, or a port's name alone where only one step has it."""
-        matches = [stored for full, stored in self.ports.items() if name in (full, full.partition(".")[2])]
-        if len(matches) != 1:
-            raise NotFound(f"{name!r} must name exactly one of the outputs {', '.join(self.ports)}")
-        return matches[0]
+        return self._stored.find(name)
 
     def json(self, name: str | None = None) -> Iterator[bytes]:
         """The canonical JSON of one output or of all, in pieces."""
@@ -44,12 +43,29 @@ class Outputs:
         return json.loads(b"".join(self.json(name)))
 
     def page(self, name: str, offset: int, limit: int) -> list[Any]:
-        return self.port(name).page(self._read_blob, offset, limit)
+        stored = self.port(name)
+        if stored.head is None:
+            return stored.page(self._read_blob, offset, limit)
+        rows = stored.rows or 0
+        if offset >= rows or min(offset + limit, rows) <= len(stored.head):
+            # A noun's keys are sorted.
+            return [
+                {name: row[name] for name in stored.types} for row in stored.head[offset : offset + limit]
+            ]
+        return self._transport.dataset_rows(self._job_id, name, offset, limit)
+
+    def parquet(self, name: str) -> Iterator[bytes]:
+        """A dataset's file, as it is stored."""
+        (part,) = self.port(name).value["parts"]
+        return self._transport.blob(part["pin"])
 
     def write(self, name: str, path: Path, records_format: RecordsFormat) -> None:
         """Write one output for people to read: rows in `records_format`, text as it is, the rest as JSON."""
         stored = self.port(name)
-        if stored.port_type == "records":
+        if stored.port_type == "dataset" or (stored.port_type == "records" and records_format == "xlsx"):
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".verbfleet-") as scratch:
+                self._write_table(name, Path(scratch) / "draft", records_format).replace(path)
+        elif stored.port_type == "records" and records_format != "xlsx":
             write_records(
                 partial(stored.read_parts, self._read_blob), stored.columns or [], path, records_format
             )
@@ -62,19 +78,39 @@ class Outputs:
 
     def file_name(self, name: str, records_format: RecordsFormat) -> str:
         suffixes = {
-            "records": records_format,
+            **dict.fromkeys(TABLES, records_format),
             "text": "txt",
             "artifact": "md" if name.endswith("_md") else "txt",
         }
         return f"{name}.{suffixes.get(self.port(name).port_type, 'json')}"
 
-    def save(self, folder: Path, records_format: RecordsFormat) -> list[Path]:
+    def save(self, folder: Path, records_format: RecordsFormat | None) -> list[Path]:
+        """Unless a format is named, records are written as CSV, and datasets as Parquet."""
         folder.mkdir(parents=True, exist_ok=True)
-        paths = {name: folder / self.file_name(name, records_format) for name in self.ports}
-        _write_pieces(folder / "outputs.json", self.json())
-        for name, path in paths.items():
-            self.write(name, path, records_format)
-        return [folder / "outputs.json", *paths.values()]
+        paths = [folder / "outputs.json"]
+        _write_pieces(paths[0], self.json())
+        for name, stored in self.ports.items():
+            chosen = records_format or ("parquet" if stored.port_type == "dataset" else "csv")
+            paths.append(folder / self.file_name(name, chosen))
+            self.write(name, paths[-1], chosen)
+        return paths
+
+    def _write_table(self, name: str, path: Path, records_format: RecordsFormat) -> Path:
+        if records_format == "parquet":
+            _write_pieces(path, self.parquet(name))
+        elif records_format == "xlsx":
+            from verbfleet.interfaces.client.workbooks import require_fits_sheet, write_workbook
+
+            stored, lines = self.port(name), path.with_name("lines")
+            require_fits_sheet(stored.rows or 0, len(stored.types))
+            self.write(name, lines, "jsonl")
+            with lines.open("rb") as file:
+                write_workbook(
+                    (json.loads(line, parse_float=number_or_text) for line in file), stored.types, path
+                )
+        else:
+            self._transport.save_dataset(self._job_id, name, records_format, path)
+        return path
 
     def _read_blob(self, pin: str) -> bytes:
         return b"".join(self._transport.blob(pin))

@@ -5,14 +5,19 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from verbfleet.engine.compiler.catalog import builtin_catalog
+from pydantic import Field
+
+from verbfleet.engine.compiler.catalog import Catalog, builtin_catalog
 from verbfleet.engine.compiler.entries import bind_entries
-from verbfleet.engine.compiler.plan import Plan, compile_recipe
+from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.run.context import RunContext
+from verbfleet.engine.run.dataset_reader import DatasetReader
 from verbfleet.engine.run.driver import Run
+from verbfleet.engine.run.queries import QueryParser
 from verbfleet.engine.versions import engine
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.client.receipts import read_keys
@@ -22,7 +27,7 @@ from verbfleet.sandbox.process import Limits
 from verbfleet.sandbox.supervisor import Sandbox
 from verbfleet.schemas.canonical import JsonObject, canonical, parse_json
 from verbfleet.schemas.job import JobError, Report
-from verbfleet.schemas.outputs import ReadBlob, StoredOutputs
+from verbfleet.schemas.outputs import Manifest, StoredOutputs
 from verbfleet.schemas.recipe import Recipe
 from verbfleet.settings import Settings, load_settings
 from verbfleet.store.blobs.folder import Folder
@@ -42,7 +47,9 @@ class Difference(Report):
 
 class Replay(Report):
     same: bool = False
-    """Whether the outputs are the recorded ones, byte for byte."""
+    """Whether the outputs are the recorded ones, byte for byte or, for a dataset, cell for cell."""
+    same_cells_only: list[str] = Field(default_factory=list)
+    """Datasets whose cells are the recorded ones, though this engine wrote other bytes."""
     signature_checked: bool
     recorded_output_sha256: str
     output_sha256: str | None = None
@@ -68,9 +75,7 @@ def replay_bundle(path: Path, key_files: Iterable[Path] = ()) -> Replay:
             engine_differences=_differences(receipt.engine, engine()) + _differences(receipt.nodes, nodes),
         )
         try:
-            plan = compile_recipe(Recipe.read(parse_json(bundle.read(RECIPE), RECIPE)), catalog)
-            replay.engine_differences += _differences({"plan": receipt.plan_sha256}, {"plan": plan.sha256})
-            _run(bundle, plan, settings, replay)
+            _run(bundle, catalog, settings, replay)
         except Refusal as refusal:
             replay.error = JobError.of(refusal)
             if refusal.code == "sandbox_unavailable":
@@ -78,30 +83,43 @@ def replay_bundle(path: Path, key_files: Iterable[Path] = ()) -> Replay:
     return replay
 
 
-def _run(bundle: Bundle, plan: Plan, settings: Settings, replay: Replay) -> None:
-    # VERBFLEET_ALLOW_UNCONFINED_CODE covers the fleet's own nodes, never those in a bundle.
-    limits = Limits(
-        settings.sandbox_memory_bytes,
-        settings.sandbox_output_bytes,
-        settings.sandbox_threads,
-        allow_unconfined_code=False,
-    )
+def _run(bundle: Bundle, catalog: Catalog, settings: Settings, replay: Replay) -> None:
+    # An operator's leave to run their own nodes unconfined is no leave to run a stranger's.
+    limits = replace(Limits.of(settings), allow_unconfined_code=False)
     with (
         tempfile.TemporaryDirectory(prefix="verbfleet-replay-") as scratch,
-        closing(Sandbox(limits)) as sandbox,
+        closing(Sandbox(limits, Path(scratch))) as sandbox,
     ):
-        blobs = Blobs(Folder(Path(scratch)))
-        for name in bundle.files:
-            blobs.put(SCOPE, bundle.read(name, settings.max_input_bytes))
-        context = RunContext(SCOPE, SCOPE, settings, sandbox, blobs, _deadline(settings), lambda _: None)
+        settings = settings.model_copy(update={"work_dir": Path(scratch)})
+        context = RunContext(
+            SCOPE, SCOPE, settings, sandbox, Blobs(Folder(Path(scratch))), _deadline(settings), lambda _: None
+        )
+        recipe = Recipe.read(parse_json(bundle.read(RECIPE), RECIPE))
+        plan = compile_recipe(recipe, catalog.with_parser(QueryParser(context)))
+        replay.engine_differences += _differences({"plan": bundle.receipt.plan_sha256}, {"plan": plan.sha256})
+        _store(
+            bundle,
+            bundle.files,
+            context,
+            settings.max_dataset_bytes if plan.uses_files else settings.max_input_bytes,
+        )
         run = Run(context, plan, bind_entries(plan, bundle.inputs.inputs), cache=None, prove=True)
         outputs = StoredOutputs.model_validate(run.execute())
         replay.output_sha256, replay.sandbox = outputs.sha256, run.sandbox_level
-        replay.same = outputs.sha256 == bundle.receipt.output_sha256
-        replay.changed_outputs = [] if replay.same else _changed(bundle, outputs, partial(blobs.get, SCOPE))
+        replay.same, replay.changed_outputs = outputs.sha256 == bundle.receipt.output_sha256, []
+        if not replay.same:
+            _compare(bundle, outputs, context, replay)
     replay.engine_differences += _differences(
         {"inputs as read": bundle.receipt.input_sha256}, {"inputs as read": run.inputs["sha256"]}
     )
+
+
+def _store(bundle: Bundle, names: Iterable[str], context: RunContext, max_bytes: int) -> None:
+    for name in names:
+        with tempfile.TemporaryFile(dir=context.settings.work_path) as file:
+            bundle.copy(name, file, max_bytes)
+            file.seek(0)
+            context.blobs.put_stream(SCOPE, file, max_bytes)
 
 
 def _deadline(settings: Settings) -> Callable[[], None]:
@@ -124,16 +142,30 @@ def _differences(recorded: Mapping[str, str], replayed: Mapping[str, str]) -> li
     ]
 
 
-def _changed(bundle: Bundle, outputs: StoredOutputs, read_blob: ReadBlob) -> list[str] | None:
+def _compare(bundle: Bundle, outputs: StoredOutputs, context: RunContext, replay: Replay) -> None:
     sizes = (bundle.members[OUTPUTS].size, sum(port.size for port in outputs.by_name().values()))
     if max(sizes) > MAX_COMPARED_BYTES:
-        return None
+        replay.changed_outputs = None
+        return
     try:
         before = _by_name(json.loads(bundle.read(OUTPUTS)))
     except (ValueError, AttributeError, RecursionError):
         raise Refusal(f"{OUTPUTS} does not hold outputs by step and port", code="bundle_malformed") from None
-    after = _by_name(json.loads(b"".join(outputs.document(read_blob))))
-    return sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    after = _by_name(json.loads(b"".join(outputs.document(partial(context.blobs.get, SCOPE)))))
+    changed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    _store(bundle, bundle.output_parts, context, context.settings.max_dataset_bytes)
+    for name, stored in outputs.by_name().items():
+        if name in changed and name in before and stored.port_type == "dataset":
+            recorded = Manifest.parse(
+                json.loads(before[name]), f"{name} in {OUTPUTS}", code="bundle_malformed"
+            ).to_json()
+            if (
+                recorded["columns"] == stored.value["columns"]
+                and DatasetReader(context).compare(recorded, stored.value)["same_order"]
+            ):
+                replay.same_cells_only.append(name)
+    replay.changed_outputs = [name for name in changed if name not in replay.same_cells_only]
+    replay.same = bool(replay.same_cells_only) and not replay.changed_outputs
 
 
 def _by_name(outputs: JsonObject) -> dict[str, bytes]:

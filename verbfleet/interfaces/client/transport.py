@@ -1,6 +1,7 @@
 """What the client needs from a fleet, whether it reaches it directly or over HTTP."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from verbfleet.schemas.canonical import JsonObject
@@ -47,9 +48,18 @@ class Transport(Protocol):
 
     def noun(self, pin: str) -> bytes: ...
 
-    def upload(self, stream: BinaryIO) -> str: ...
+    def upload(self, stream: BinaryIO, *, dataset: bool = False) -> str:
+        """A file that is to be read as a `dataset` has a larger limit."""
 
     def blob(self, pin: str) -> Iterator[bytes]: ...
+
+    def dataset_rows(self, job_id: str, name: str, offset: int, limit: int) -> list[JsonObject]: ...
+
+    def save_dataset(self, job_id: str, name: str, file_format: str, path: Path) -> None:
+        """Write a run's dataset as CSV or JSON Lines."""
+
+    def parse_queries(self, texts: Sequence[str]) -> dict[str, JsonObject]:
+        """What the compiler needs to know of each query."""
 
     def nodes(self) -> list[Contract]: ...
 

@@ -6,10 +6,11 @@ from typing import Any
 from pydantic import Field
 
 from verbfleet.engine.compiler.graph import ancestors, step_parents
+from verbfleet.engine.compiler.linking import link
 from verbfleet.errors import NotFound, Refusal
 from verbfleet.schemas.base import Document, clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.contract import Contract, Port
+from verbfleet.schemas.contract import Contract, Port, PortType, can_feed
 from verbfleet.schemas.recipe import MAX_STEPS, Edge, Recipe, Step
 
 Catalog = Mapping[str, Contract]
@@ -48,16 +49,22 @@ class Draft(Document):
         return given | {edge.dst_port: f"{edge.src_step}.{edge.src_port}" for edge in edges}
 
     def entries(self, catalog: Catalog) -> dict[str, Port]:
-        return {
-            f"{step.step_id}.{port.name}": port
-            for step in self.recipe.steps
-            for port in _inputs(step, catalog)
-            if self.wiring(step, catalog).get(port.name) == CALLER
-        }
+        """By the name that a run's inputs use: `step.port`, or a table's name, which its steps share."""
+        linked = link(self.recipe, catalog)
+        found = {}
+        for step in self.recipe.steps:
+            contract = linked.contracts.get(step.step_id)
+            for port in contract.inputs if contract else ():
+                name = f"{step.step_id}.{port.name}"
+                if contract and contract.takes_sql and name in linked.recipe.external_inputs:
+                    found[name if name in self.inputs else port.name] = port
+                elif self.wiring(step, catalog).get(port.name) == CALLER:
+                    found[name] = port
+        return found
 
-    def sources(self, step_id: str, catalog: Catalog) -> dict[str, str]:
+    def sources(self, step_id: str, catalog: Catalog) -> dict[str, PortType]:
         """The type of each output that could feed the step without closing a cycle."""
-        parents = step_parents(self.recipe)
+        parents = step_parents(link(self.recipe, catalog).recipe)
         return {
             f"{other.step_id}.{port.name}": port.port_type
             for other in self.recipe.steps
@@ -80,7 +87,9 @@ class Draft(Document):
         wiring: dict[str, str] = {}
         for port in contract.inputs:
             fitting = [
-                s for s, kind in sources.items() if kind == port.port_type and s not in wiring.values()
+                s
+                for s, kind in sources.items()
+                if can_feed(kind, port.port_type) and s not in wiring.values()
             ]
             if port.required and fitting and contract.category != "ingest":
                 wiring[port.name] = min(fitting, key=lambda source: preferred.index(source.partition(".")[0]))
@@ -110,6 +119,7 @@ class Draft(Document):
         recipe.steps.remove(step)
         self._wire(step.step_id, {})
         recipe.edges = [edge for edge in recipe.edges if edge.src_step != step.step_id]
+        recipe.outputs = [n for n in recipe.outputs or () if not n.startswith(f"{step.step_id}.")] or None
         self.inputs = {n: given for n, given in self.inputs.items() if not n.startswith(f"{step.step_id}.")}
 
     def _wire(self, step_id: str, wiring: Mapping[str, Any]) -> None:
@@ -134,7 +144,8 @@ class Draft(Document):
         for edge in self.recipe.edges:
             edge.src_step, edge.dst_step = renamed(edge.src_step), renamed(edge.dst_step)
         self.recipe.external_inputs = list(map(renamed, self.recipe.external_inputs))
-        self.inputs = {renamed(name): given for name, given in self.inputs.items()}
+        self.recipe.outputs = self.recipe.outputs and list(map(renamed, self.recipe.outputs))
+        self.inputs = {renamed(name) if "." in name else name: given for name, given in self.inputs.items()}
 
 
 def _inputs(step: Step, catalog: Catalog) -> tuple[Port, ...]:

@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from starlette.datastructures import FormData
 
+from verbfleet.engine.compiler.linking import link
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.compiler.properties import step_schema
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.console.draft import CALLER, Catalog, Draft
 from verbfleet.interfaces.console.panel import Panel
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.contract import Contract, can_feed
 from verbfleet.schemas.job import Job, JobWarning
 from verbfleet.schemas.recipe import Recipe
 
@@ -52,13 +55,25 @@ class Editing:
             return Panel(schema, self.draft.recipe.model_dump(include=set(fields)))
         step = self.step
         schema = step_schema(
-            c for c in self.catalog.values() if not c.quarantined or c.node_id == step.node_id
+            self._own_contract(c)
+            for c in self.catalog.values()
+            if not c.quarantined or c.node_id == step.node_id
         )
         sources = self.draft.sources(step.step_id, self.catalog)
         for port in _ports_in(schema):
-            fitting = [{"const": name} for name, kind in sources.items() if kind == port["x-port-type"]]
+            fitting = [
+                {"const": name} for name, kind in sources.items() if can_feed(kind, port["x-port-type"])
+            ]
             port["oneOf"] = [*fitting, {"const": CALLER, "title": "An input of the run"}]
         return Panel(schema, step.to_json() | {"in": self.draft.wiring(step, self.catalog)})
+
+    def _own_contract(self, contract: Contract) -> Contract:
+        """A query's step has that query's parameters. Its tables are wired by their names, not here."""
+        if self.step is None or not contract.takes_sql or contract.node_id != self.step.node_id:
+            return contract
+        own = link(self.draft.recipe, self.catalog).contracts[self.step.step_id]
+        wired = self.draft.wiring(self.step, self.catalog)
+        return replace(own, inputs=tuple(port for port in own.inputs if port.name in wired))
 
     def place_faults(self) -> list[str]:
         """Put each of the selected step's faults on its field. Gives those that belong to no field."""

@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.transport import Transport
+from verbfleet.interfaces.exports.wording import NUMBER_TYPE, typed_text
 from verbfleet.schemas.outputs import StoredPort
 
 MAX_PARSED_BYTES = 8 << 20
@@ -41,6 +43,9 @@ class Preview:
 
     @property
     def numeric_columns(self) -> list[bool]:
+        if self.stored.port_type == "dataset":
+            kinds = self.stored.types
+            return [bool(re.fullmatch(NUMBER_TYPE, kinds[name])) for name in self.columns]
         columns = zip(*self.content, strict=True)
         return [all(type(cell) in (int, float) or cell is None for cell in cells) for cells in columns]
 
@@ -56,7 +61,8 @@ def preview(transport: Transport, outputs: Outputs, name: str, page: int, rows: 
 
     def of_rows(found: list[Any], columns: list[str], total: int, number: int) -> Preview:
         shown = columns[:MAX_COLUMNS]
-        cells = [[row.get(column) for column in shown] for row in found]
+        kinds = stored.types
+        cells = [[_exact(row.get(column), kinds.get(column, "")) for column in shown] for row in found]
         return Preview(name, stored, "rows", cells, total, rows, number, shown, len(columns) - len(shown))
 
     if stored.rows is not None:
@@ -79,6 +85,10 @@ def preview(transport: Transport, outputs: Outputs, name: str, page: int, rows: 
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     number, offset = locate(len(text), characters)
     return Preview(name, stored, "text", text[offset : offset + characters], len(text), characters, number)
+
+
+def _exact(cell: Any, sql_type: str) -> Any:
+    return typed_text(cell, sql_type) if type(cell) is float and sql_type.startswith("DECIMAL") else cell
 
 
 def _window(chunks: Iterator[bytes], offset: int, size: int) -> str:

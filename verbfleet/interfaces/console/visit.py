@@ -14,11 +14,11 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import FormData
 
+from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.errors import Forbidden, Refusal, TooLarge, VerbfleetError
 from verbfleet.interfaces.api.access import CallerService, Unauthenticated
 from verbfleet.interfaces.api.dependencies import authenticator_of
 from verbfleet.interfaces.console.rendering import templates
-from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Job
 from verbfleet.settings import Settings
 
@@ -61,8 +61,8 @@ class Visit:
         return hmac.new(self._secret.encode(), (self.token or "").encode(), hashlib.sha256).hexdigest()
 
     @cached_property
-    def catalog(self) -> dict[str, Contract]:
-        return {node.node_id: node for node in self.service.nodes()}
+    def catalog(self) -> Catalog:
+        return Catalog(self.service.nodes(), parse_queries=self.service.parse_queries)
 
     def subject(self, job: Job) -> str:
         return str(self.request.app.state.subjects.of(job, self.service))

@@ -16,12 +16,14 @@ PREPARE, PRODUCE, ASSEMBLE = "预处理", "主体生成", "装配"
 INSPECT, DELIVER, IDEMPOTENT = "检验", "交付", "幂等"
 EFFECTS = {
     **dict.fromkeys(("ingest", "clean", "date", "text", "filter", "shape"), PREPARE),
-    **dict.fromkeys(("join", "agg"), ASSEMBLE),
+    **dict.fromkeys(("join", "agg", "sql"), ASSEMBLE),
     **dict.fromkeys(("validate", "eval"), INSPECT),
     "format": DELIVER,
 }
 TYPES: dict[PortType, str] = {
     "records": "Rows of named cells.",
+    "dataset": "Rows under typed columns.",
+    "file": "A file of rows.",
     "table": "Rows under a fixed list of columns.",
     "series": "A list of numbers.",
     "text": "Plain text.",
@@ -38,7 +40,9 @@ def case_data(run: RunRecord) -> JsonObject:
     numbers = {step_id: f"s{number}" for number, step_id in enumerate(run.steps, 1)}
     steps = [_step(run, step, numbers) for step in run.steps.values()]
     used = {item["type"] for step in steps for item in (*step["inputs"], *step["outputs"])}
-    returned = [f"{s.id}.{port}" for s in run.steps.values() for port, to in s.readers.items() if not to]
+    returned = [
+        f"{s.id}.{port}" for s in run.steps.values() for port in s.readers if f"{s.id}.{port}" in run.ports
+    ]
     procedure = {
         "id": "p1",
         "name": recipe.title,
@@ -89,7 +93,12 @@ def _step(run: RunRecord, step: RunStep, numbers: dict[str, str]) -> JsonObject:
         for port, source in step.sources.items()
     ]
     outputs = [
-        _item(run, step.output(port).port_type, f"{step.id}.{port}", _destination(port, readers, numbers))
+        _item(
+            run,
+            step.output(port).port_type,
+            f"{step.id}.{port}",
+            _destination(port, readers, numbers, f"{step.id}.{port}" in run.ports or not run.recipe.outputs),
+        )
         for port, readers in step.readers.items()
     ]
     return {
@@ -121,8 +130,11 @@ def _origin(source: str | None, numbers: dict[str, str]) -> str:
     return f"← {numbers[step_id]}.{port}"
 
 
-def _destination(port: str, readers: list[str], numbers: dict[str, str]) -> str:
-    return "→ " + (", ".join(numbers[step_id] for step_id in dict.fromkeys(readers)) or f"返回 {port}")
+def _destination(port: str, readers: list[str], numbers: dict[str, str], is_kept: bool) -> str:
+    return "→ " + (
+        ", ".join(numbers[step_id] for step_id in dict.fromkeys(readers))
+        or (f"返回 {port}" if is_kept else "-")
+    )
 
 
 def _item(run: RunRecord, port_type: PortType, name: str, anchor: str) -> JsonObject:
@@ -134,7 +146,7 @@ def _value(run: RunRecord, port_type: PortType, name: str) -> str:
     stored = run.ports.get(name)
     if (rows := run.rows(name)) is not None:
         columns = f": {', '.join(stored.columns)}" if stored and stored.columns else ""
-        return f"<{clip(counted(rows, 'row' if port_type == 'records' else 'number') + columns, 400)}>"
+        return f"<{clip(counted(rows, 'number' if port_type == 'series' else 'row') + columns, 400)}>"
     if stored is None:
         return f"<{port_type}>"
     if stored.parts or stored.size > MAX_VALUE_LENGTH:

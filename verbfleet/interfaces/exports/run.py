@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from verbfleet.engine.compiler.graph import kahn_order, step_parents
+from verbfleet.engine.compiler.linking import LinkedRecipe
 from verbfleet.errors import Conflict
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.transport import Transport
@@ -50,8 +51,11 @@ class RunRecord:
             why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
             raise Conflict(f"job {job.id} ran no recipe: {why}", code="not_a_run")
         self.job = job
-        self.recipe = Recipe.read(json.loads(transport.noun(recipe_ref)))
         self.catalog: Mapping[str, Contract] = {node.node_id: node for node in transport.nodes()}
+        self.written = Recipe.read(json.loads(transport.noun(recipe_ref)))
+        self._linked = LinkedRecipe.of_run(self.written, self.catalog, job.details)
+        self.recipe = self._linked.recipe
+        """With the edges and inputs that its queries imply."""
         self.outputs = Outputs(job, transport) if job.result else None
         self.ports: dict[str, StoredPort] = self.outputs.ports if self.outputs else {}
 
@@ -66,7 +70,7 @@ class RunRecord:
         return self.steps[step_id].report.rows.get(port)
 
     def _step(self, step: Step) -> RunStep:
-        name, contract, edges = step.step_id, self.catalog.get(step.node_id), self.recipe.edges
+        name, contract, edges = step.step_id, self._linked.contracts.get(step.step_id), self.recipe.edges
         wired = {edge.dst_port: f"{edge.src_step}.{edge.src_port}" for edge in edges if edge.dst_step == name}
         sources: dict[str, str | None] = {
             port.name: None

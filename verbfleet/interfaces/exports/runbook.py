@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from verbfleet.interfaces.client.outputs import TABLES
 from verbfleet.interfaces.exports.run import RunRecord, RunStep
-from verbfleet.interfaces.exports.wording import as_text, counted, in_words
+from verbfleet.interfaces.exports.wording import as_text, counted, in_words, typed_text
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.outputs import StoredPort
 
@@ -63,18 +64,20 @@ def _step(run: RunRecord, step: RunStep, number: int) -> str:
     order = list(run.steps)
     above = sorted({order.index(source.partition(".")[0]) + 1 for source in step.sources.values() if source})
     defaults = {param.name: param.default for param in step.contract.params} if step.contract else {}
+    is_query = step.contract is not None and step.contract.takes_sql
     settings = [
         f"{_text(name.replace('_', ' '))}: {_setting(value)}"
         for name, value in step.step.params.items()
-        if name not in defaults or value != defaults[name]
+        if (name not in defaults or value != defaults[name]) and (name != "sql" or not is_query)
     ]
-    rows = {port: n for port, n in step.report.rows.items() if step.output(port).port_type == "records"}
+    rows = {port: n for port, n in step.report.rows.items() if step.output(port).port_type in TABLES}
     counts = [
         counted(n, "row") + (f" ({_words(port).lower()})" if len(rows) > 1 else "")
         for port, n in rows.items()
     ]
     facts = [
         f"Works on the result of step {' and step '.join(map(str, above))}." if above else "",
+        f"Query: {_text(step.step.params.get('sql'))}" if is_query else "",
         f"Settings: {'; '.join(settings)}." if settings else "",
         f"Gave {' and '.join(counts)}." if counts else "",
         *(f"Note: {_text(note.message)}" for note in run.job.warnings if note.step_id == step.id),
@@ -94,7 +97,7 @@ def _setting(value: Any) -> str:
 def _failure(run: RunRecord) -> str:
     """Advice for a failed step. Only a node's own error points at the data; others point at the fleet."""
     error = run.job.error
-    about_data = error is not None and error.code in ("step_failed", "gate_failed")
+    about_data = error is not None and error.code in ("step_failed", "gate_failed", "query_invalid")
     cause = f": {_text(error.message.partition('): ')[2] or error.message)}" if error and about_data else ""
     return f"**The run stopped here**{cause}."
 
@@ -117,8 +120,10 @@ def _results(run: RunRecord) -> Iterator[str]:
 
 def _result(run: RunRecord, name: str, stored: StoredPort) -> Iterator[str]:
     value = stored.value
-    if stored.port_type == "records" and run.outputs:
-        yield from _rows(stored.columns or [], run.outputs.page(name, 0, SHOWN_ROWS), stored.rows or 0)
+    if stored.port_type in TABLES and run.outputs:
+        page = run.outputs.page(name, 0, SHOWN_ROWS)
+        rows = [[typed_text(row.get(column), kind) for column, kind in stored.types.items()] for row in page]
+        yield from _rows(stored.columns or [], rows, stored.rows or 0)
     elif stored.parts:
         yield KEPT_APART
     elif stored.port_type == "table":

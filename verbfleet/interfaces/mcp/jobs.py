@@ -25,6 +25,8 @@ def job_view(job: Job) -> JsonObject:
         shown.pop("entries", None)
     if job.workflow_receipt:
         shown["workflow_receipt"] = job.workflow_receipt.signed_part()
+    if "details" in shown:  # What a query names is of use only in drawing its graph.
+        shown["details"] = {key: value for key, value in job.details.items() if key != "tables"}
     if job.question:
         shown["hint"] = "Call answer-question with question.id and a value that fits question.answer_schema."
     elif not job.ended:
@@ -116,7 +118,7 @@ class PreviewOutput(Tool, Selects):
     offset: Annotated[int, Field(ge=0)] = 0
     """Rows, or characters of a text, to skip."""
     limit: Annotated[int, Field(ge=1, le=200)] = 20
-    """The most rows to show of `records` or a `series`."""
+    """The most rows to show of a `dataset`, `records` or a `series`."""
 
     def call(self, transport: Transport) -> JsonObject:
         outputs = Outputs(transport.job(self.job_id), transport)
@@ -125,7 +127,7 @@ class PreviewOutput(Tool, Selects):
             shown = {name: p.model_dump(include=keys, exclude_none=True) for name, p in outputs.ports.items()}
             return {"outputs": shown}
         port = outputs.port(self.name)
-        if port.port_type in ("records", "series"):
+        if port.port_type in ("dataset", "records", "series"):
             value = select(outputs.page(self.name, self.offset, self.limit), self.pointer, 0)
         elif port.size > MAX_PREVIEWED_BYTES:
             raise TooLarge(
@@ -134,7 +136,8 @@ class PreviewOutput(Tool, Selects):
             )
         else:
             value = select(outputs.value(self.name), self.pointer, self.offset)
-        return port.model_dump(include=keys, exclude_none=True) | {"value": value}
+        types = {"types": list(port.types.values())} if port.port_type == "dataset" else {}
+        return port.model_dump(include=keys, exclude_none=True) | types | {"value": value}
 
 
 class GetReceipt(Tool):

@@ -22,17 +22,17 @@ from verbfleet.workflow.verb import Verb
 log = logging.getLogger(__name__)
 
 INSTRUCTIONS = """\
-verbfleet answers questions about data files by running recipes: JSON graphs of tested nodes, with no code \
-in them. Each run leaves a receipt that anyone can check.
+verbfleet answers questions about data files by running recipes: JSON graphs of SQL steps and tested \
+nodes. Each run leaves a receipt that anyone can check.
 
 1. Upload the file. The result's `input` stands for it.
-2. Read list-nodes, and write a recipe:
-   {"recipe_id": "...", "title": "...", "goal": "...", "steps": [
-     {"step_id": "read", "node_id": "ingest.csv_rows"},
-     {"step_id": "next", "node_id": "...", "in": {"rows": "read.rows"}, "params": {...}}]}
-   `in` feeds a step's input ports from earlier steps. Input ports that nothing feeds are the recipe's \
-inputs, and output ports that feed nothing are its outputs.
-3. Call run-recipe with the recipe and `inputs`, such as {"read.csv_text": <input>}. A blocked job's `error` \
+2. Write a recipe. A step is a read-only query in DuckDB's dialect, or a node from list-nodes:
+   {"recipe_id": "totals", "title": "Totals", "goal": "Sum the orders.", "steps": [
+     {"step_id": "totals", "sql": "select region, sum(quantity) as sold from orders group by all"},
+     {"step_id": "top", "node_id": "shape.limit", "in": {"rows": "totals.rows"}, "params": {"limit": 3}}]}
+   A table in a query is another step, or else an input. `in` feeds a node's input ports. Output ports that \
+feed nothing are the recipe's outputs, unless it lists its `outputs`.
+3. Call run-recipe with the recipe and `inputs`, such as {"orders": <input>}. A blocked job's `error` \
 names every fault; mend them and call again. Unchanged steps are reused, so this is cheap.
 4. Read the results with preview-output, and finish with get-receipt.
 
@@ -54,6 +54,7 @@ TOOLS: tuple[type[Tool], ...] = (
     jobs.AnswerQuestion,
     jobs.CancelJob,
     jobs.PreviewOutput,
+    files.DownloadDataset,
     jobs.GetReceipt,
 )
 

@@ -2,13 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 
+from verbfleet.engine.compiler.linking import MAX_QUERY_LENGTH
 from verbfleet.engine.compiler.properties import node_schema
-from verbfleet.interfaces.api.dependencies import Service
+from verbfleet.interfaces.api.dependencies import Service, json_of
+from verbfleet.interfaces.api.openapi import takes
 from verbfleet.interfaces.client.catalog import find_node
+from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
+from verbfleet.schemas.recipe import MAX_STEPS
 
 router = APIRouter(prefix="/v1", tags=["nodes"])
 
@@ -46,3 +52,15 @@ def adopt_node(review_pin: str, service: Service) -> Contract:
 def quarantine_node(node_id: str, service: Service) -> Contract:
     """Withdraw an adopted node. Needs the role `owner`."""
     return service.quarantine(node_id)
+
+
+class Queries(Document):
+    texts: Annotated[list[Annotated[str, Field(max_length=MAX_QUERY_LENGTH)]], Field(max_length=MAX_STEPS)]
+
+
+@router.post("/queries", openapi_extra=takes(Queries.model_json_schema()))
+async def parse_queries(request: Request, service: Service) -> list[JsonObject]:
+    """For each text, the `tables` and `params` that it names, or the `error` that refuses it. None is run."""
+    texts = Queries.parse(await json_of(request), "the body").texts
+    found = await run_in_threadpool(service.parse_queries, texts)
+    return [found[text] for text in texts]

@@ -10,7 +10,7 @@ from verbfleet.interfaces.api.dependencies import Parameters, Service
 from verbfleet.interfaces.api.openapi import content
 from verbfleet.interfaces.api.replies import download, written_by
 from verbfleet.interfaces.api.routes.jobs import TheJob
-from verbfleet.interfaces.client.outputs import Outputs, RecordsFormat
+from verbfleet.interfaces.client.outputs import TABLES, Outputs, RecordsFormat
 from verbfleet.schemas.job import Report
 
 router = APIRouter(prefix="/v1/jobs/{job_id}/outputs", tags=["outputs"])
@@ -21,14 +21,16 @@ MEDIA_TYPES = {
     "csv": "text/csv",
     "jsonl": "application/jsonl",
     "text": "text/plain",
+    "parquet": "application/vnd.apache.parquet",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
-PORT_TYPES = {"csv": ("records",), "jsonl": ("records",), "text": ("text", "artifact")}
 FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
 
 
 class Form(Parameters):
-    format: Literal["json", "csv", "jsonl", "text"] = "json"
-    """`csv` and `jsonl` are for records, and `text` for text and artifacts."""
+    format: Literal["json", "csv", "jsonl", "parquet", "xlsx", "text"] = "json"
+    """`text` is for text and artifacts, and the others for records and datasets. A dataset's `json` is its
+    manifest."""
 
 
 class Window(Parameters):
@@ -40,7 +42,9 @@ class RowPage(Report):
     rows: list[Any]
     total: int
     columns: list[str] | None
-    """For records, in their order."""
+    """For records and datasets, in their order."""
+    types: list[str] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """A dataset's, by column."""
 
 
 def _outputs(job: TheJob, service: Service) -> Outputs:
@@ -62,20 +66,23 @@ def download_output(name: str, outputs: TheOutputs, query: Annotated[Form, Query
     form = query.format
     if form == "json":
         return download(outputs.json(name), f"{name}.json", MEDIA_TYPES[form])
-    _require_type(outputs, name, PORT_TYPES[form], f"the format {form}")
-    records_format: RecordsFormat = "jsonl" if form == "jsonl" else "csv"
+    _require_type(outputs, name, ("text", "artifact") if form == "text" else TABLES, f"the format {form}")
+    records_format: RecordsFormat = "csv" if form == "text" else form
     file_name = outputs.file_name(name, records_format)
+    if form == "parquet" and outputs.port(name).port_type == "dataset":
+        return download(outputs.parquet(name), file_name, MEDIA_TYPES[form])
     chunks = written_by(lambda path: outputs.write(name, path, records_format))
     return download(chunks, file_name, MEDIA_TYPES[form])
 
 
 @router.get("/{name}/rows")
 def read_rows(name: str, outputs: TheOutputs, query: Annotated[Window, Query()]) -> RowPage:
-    """A page of a `records` or `series` output. Only the stored parts that hold it are read."""
-    _require_type(outputs, name, ("records", "series"), "paging")
+    """A page of a `dataset`, `records` or `series` output. Little more than that page is read."""
+    _require_type(outputs, name, (*TABLES, "series"), "paging")
     port = outputs.port(name)
     rows = outputs.page(name, query.offset, query.limit)
-    return RowPage(rows=rows, total=port.rows or 0, columns=port.columns)
+    types = list(port.types.values()) if port.port_type == "dataset" else None
+    return RowPage(rows=rows, total=port.rows or 0, columns=port.columns, types=types)
 
 
 def _require_type(outputs: Outputs, name: str, port_types: tuple[str, ...], what: str) -> None:

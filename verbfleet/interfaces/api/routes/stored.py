@@ -8,6 +8,7 @@ from verbfleet.interfaces.api.bodies import spooled
 from verbfleet.interfaces.api.dependencies import Service, authenticator_of, json_of
 from verbfleet.interfaces.api.openapi import BYTES, content, takes
 from verbfleet.interfaces.api.replies import download
+from verbfleet.jobs.service import upload_limit
 from verbfleet.schemas.base import Pin
 from verbfleet.schemas.job import Report
 
@@ -35,10 +36,15 @@ def get_noun(pin: str, service: Service) -> Response:
 
 
 @router.post("/blobs", status_code=201, openapi_extra=takes(BYTES, OCTETS))
-async def upload_blob(request: Request, response: Response, service: Service) -> Stored:
-    """Store the body as a file. Among a run's inputs, `{"$blob": pin}` then stands for it."""
-    async with spooled(request, authenticator_of(request).fleet.settings.max_input_bytes) as file:
-        pin = await run_in_threadpool(service.upload, file)
+async def upload_blob(
+    request: Request, response: Response, service: Service, dataset: bool = False
+) -> Stored:
+    """Store the body as a file. Among a run's inputs, `{"$blob": pin}` then stands for it.
+
+    With `dataset`, the limit is that of a file that a SQL step reads.
+    """
+    async with spooled(request, *upload_limit(authenticator_of(request).fleet.settings, dataset)) as file:
+        pin = await run_in_threadpool(service.upload, file, dataset=dataset)
     response.headers["Location"] = f"/v1/blobs/{pin}"
     return Stored(pin=pin)
 

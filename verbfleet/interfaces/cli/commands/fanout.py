@@ -26,7 +26,7 @@ def batch(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write manifest.json and a folder per case here.")
     ] = None,
-    records_format: options.OutFormat = "csv",
+    records_format: options.OutFormat = None,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
     ] = False,

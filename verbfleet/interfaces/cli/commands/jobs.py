@@ -56,7 +56,7 @@ def jobs(
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
     wait: Wait = False,
     out: OutFolder = None,
-    records_format: OutFormat = "csv",
+    records_format: OutFormat = None,
     as_json: Json = False,
 ) -> None:
     """List the newest jobs, or show one."""

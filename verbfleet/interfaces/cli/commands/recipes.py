@@ -18,11 +18,14 @@ def run(
     inputs: options.InputsFile = None,
     overrides: options.Overrides = None,
     out: options.OutFolder = None,
-    records_format: options.OutFormat = "csv",
+    records_format: options.OutFormat = None,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
     ] = False,
     personal_data: options.PersonalData = False,
+    full_proof: Annotated[
+        bool, typer.Option("--full-proof", help="Prove datasets on every row, not on their heads.")
+    ] = False,
     queue: options.Queue = None,
     as_json: options.Json = False,
 ) -> None:
@@ -33,8 +36,9 @@ def run(
     with Session() as session:
         recipe_value = recipe_field(session, recipe, overrides)
         given = inputs_field(session, recipe_value, files, inputs, personal_data=personal_data)
+        request = {"recipe": recipe_value, "inputs": given, "use_cache": not no_cache}
         job = session.perform(
-            "run-recipe", {"recipe": recipe_value, "inputs": given, "use_cache": not no_cache}, queue
+            "run-recipe", request | ({"verify_equivalence": "full"} if full_proof else {}), queue
         )
         session.save(job, out, records_format)
     finish(job, as_json)
@@ -68,6 +72,9 @@ def compile_(
     emit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the standalone module here.")
     ] = None,
+    json_only: Annotated[
+        bool, typer.Option("--json-only", help="Leave the file readers out of that module.")
+    ] = False,
     graph: Annotated[bool, typer.Option("--graph", help="Print the plan as a Mermaid flowchart.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -76,7 +83,8 @@ def compile_(
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:
-        job = session.perform("compile-recipe", {"recipe": recipe_field(session, recipe, overrides)})
+        request = {"recipe": recipe_field(session, recipe, overrides)}
+        job = session.perform("compile-recipe", request | ({"emit_readers": False} if json_only else {}))
         if emit and job.succeeded and job.result:
             with file_errors("write", emit):
                 emit.write_bytes(b"".join(session.transport.blob(job.result["emitted_python_ref"])))
@@ -95,6 +103,10 @@ def compare(
     files: options.Files = None,
     inputs: options.InputsFile = None,
     overrides: options.Overrides = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="COLUMN", help="A column that identifies a dataset's rows."),
+    ] = None,
     queue: options.Queue = None,
     as_json: options.Json = False,
 ) -> None:
@@ -110,5 +122,5 @@ def compare(
             "variant": recipe_field(session, variant or baseline, overrides),
         }
         request["inputs"] = inputs_field(session, request["baseline"], files, inputs)
-        job = session.perform("compare-runs", request, queue)
+        job = session.perform("compare-runs", request | ({"keys": keys} if keys else {}), queue)
     finish(job, as_json)

@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
+from verbfleet.engine.compiler.linking import LinkedRecipe
 from verbfleet.interfaces.console.graph import Card, Graph
 from verbfleet.interfaces.console.pages.run import step_card
 from verbfleet.interfaces.console.visit import Visit
+from verbfleet.interfaces.exports.wording import dataset_changes
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.recipe import Recipe
@@ -31,8 +33,12 @@ def comparison_view(visit: Visit, job: Job) -> dict[str, Any] | None:
     if job.result is None:
         return None
     baseline, variant = (
-        Recipe.read(json.loads(visit.service.noun(job.result[key])))
-        for key in ("baseline_ref", "variant_ref")
+        LinkedRecipe.of_run(
+            Recipe.read(json.loads(visit.service.noun(job.result[f"{side}_ref"]))),
+            visit.catalog,
+            job.details[side],
+        ).recipe
+        for side in ("baseline", "variant")
     )
     changes = {entry["step_id"]: entry["change"] for entry in job.result["changed_steps"]}
     removed = {step.step_id: step for step in baseline.steps if changes.get(step.step_id) == "removed"}
@@ -45,8 +51,29 @@ def comparison_view(visit: Visit, job: Job) -> dict[str, Any] | None:
     return {
         "graph": Graph(cards, [*variant.edges, *lost]),
         "changed_metrics": changed,
+        "dataset_changes": dataset_changes,
+        "sampled_rows": _sampled_rows,
         "same_metrics": _unchanged(visit, job),
     }
+
+
+def _sampled_rows(change: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    cells = [
+        {
+            **row["key"],
+            "changed column": name,
+            "in the baseline": before,
+            "in the variant": row["variant"][name],
+        }
+        for row in change.get("changed", ())
+        for name, before in row["baseline"].items()
+    ]
+    tables = {
+        "First changed": cells,
+        "First added": change.get("added"),
+        "First removed": change.get("removed"),
+    }
+    return {label: rows for label, rows in tables.items() if rows}
 
 
 def _marked(card: Card, change: str | None) -> Card:

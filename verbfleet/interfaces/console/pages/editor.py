@@ -7,6 +7,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from starlette.datastructures import FormData, UploadFile
 
+from verbfleet.engine.compiler.linking import link
 from verbfleet.errors import NotFound, VerbfleetError
 from verbfleet.interfaces.api.problems import problem_of
 from verbfleet.interfaces.api.replies import download
@@ -67,10 +68,11 @@ def change(visit: SignedIn, form: PostedWithFiles, pin: str, step: str | None = 
 
 def _take_inputs(visit: Visit, draft: Draft, catalog: Catalog, form: FormData) -> None:
     draft.personal_data = "personal_data" in form
-    for name in draft.entries(catalog):
+    for name, port in draft.entries(catalog).items():
         upload = form.get(f"input:{name}")
         if isinstance(upload, UploadFile) and upload.filename:
-            value = {"$blob": visit.service.upload(upload.file), "format": format_of(Path(upload.filename))}
+            pin = visit.service.upload(upload.file, dataset=port.port_type in ("dataset", "file"))
+            value = {"$blob": pin, "format": format_of(Path(upload.filename))}
             draft.inputs[name] = Given(value=value, label=clip(upload.filename, 120))
 
 
@@ -118,11 +120,15 @@ def _show(
     draft, selected = editing.draft, editing.step.step_id if editing.step else None
     entries = draft.entries(editing.catalog)
     missing = [name for name, port in entries.items() if port.required and name not in draft.inputs]
-    cards = []
+    linked, cards = link(draft.recipe, editing.catalog), []
     for step in draft.recipe.steps:
         faults = editing.fault_counts[step.step_id]
         href = visit.url("editor", pin, step=step.step_id, job=tried and tried.id)
-        needs = "needs a file" if any(name.startswith(f"{step.step_id}.") for name in missing) else ""
+        lacks = (
+            name.startswith(f"{step.step_id}.") or f"{step.step_id}.{name}" in linked.recipe.external_inputs
+            for name in missing
+        )
+        needs = "needs a file" if any(lacks) else ""
         marks = ("failed", counted(faults, "fault")) if faults else ("", "")
         cards.append(Card(step.step_id, step.node_id, *marks, needs, href))
     usable = sorted((c for c in editing.catalog.values() if not c.quarantined), key=_place_in_catalog)
@@ -132,7 +138,7 @@ def _show(
         pin=pin,
         editing=editing,
         unplaced=editing.place_faults(),
-        graph=Graph(cards, draft.recipe.edges, selected),
+        graph=Graph(cards, linked.recipe.edges, selected),
         categories=[(name, list(nodes)) for name, nodes in groupby(usable, lambda node: node.category)],
         entries=entries,
         missing=missing,

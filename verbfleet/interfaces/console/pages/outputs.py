@@ -45,9 +45,10 @@ def inner_output(visit: SignedIn, _: Posted, job_id: str, name: str) -> Response
 
 
 def _up_to(run: RunRecord, step_id: str, inputs: JsonObject) -> JsonObject:
-    recipe = run.recipe
-    kept = {step_id, *ancestors(step_parents(recipe), step_id)}
+    recipe = run.written
+    kept = {step_id, *ancestors(step_parents(run.recipe), step_id)}
     shorter = {
+        "outputs": None,
         "title": f"{clip(recipe.title, 120)}, up to {step_id}",
         "steps": [step for step in recipe.steps if step.step_id in kept],
         "edges": [edge for edge in recipe.edges if edge.dst_step in kept],

@@ -16,7 +16,7 @@ from verbfleet.schemas.job import Job, StepReport
 PREVIEW_ROWS = 5
 MAX_PREVIEWED_PARTS = 3
 """A preview of a large output reads one of its parts. The rest are a click away."""
-FIRST_SHOWN = ("artifact", "table", "records", "json", "text", "metrics", "series")
+FIRST_SHOWN = ("artifact", "dataset", "table", "records", "json", "text", "metrics", "series")
 BADGES = {"run": "run", "reused": "reused", "failed": "failed", "not_run": "not run"}
 
 
