@@ -11,10 +11,11 @@ from benchmarks.fleet import through_a_fleet
 from benchmarks.peers import against_peers, at_scale
 from benchmarks.report import Report
 from benchmarks.startup import start_up
+from benchmarks.workflows import steps_beside_dbos, waiting_jobs
 
 
 def main() -> None:
-    parts = ("peers", "fleet", "scale", "startup")
+    parts = ("peers", "fleet", "scale", "steps", "waiting", "startup")
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")
@@ -31,6 +32,10 @@ def main() -> None:
             through_a_fleet(report, Path(folder))
         if "scale" in wanted:
             at_scale(report, Path(folder))
+        if "steps" in wanted:
+            steps_beside_dbos(report, arguments.peers, Path(folder))
+        if "waiting" in wanted:
+            waiting_jobs(report, Path(folder))
     if "startup" in wanted:
         start_up(report)
     report.close()

@@ -1,4 +1,4 @@
-"""A Celery worker fleet that runs data recipes. These names and `testing` are the public interface."""
+"""A Celery worker fleet that runs data recipes. These, `nodes` and `testing` are its public names."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from verbfleet.errors import Crashed
+from verbfleet.errors import Crashed, Misconfigured
 from verbfleet.interfaces.client.client import Client
 from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.fleet import Fleet
@@ -74,6 +74,10 @@ class Harness(Client):
         self._runner.max_slot_sleep_seconds = 0
         self._transport = fleet.service(self._settings.scope, actor)
         fleet.identity.require_blobs()
+        for name, nodes in fleet.resources.pack_nodes.items():
+            if nodes.error:
+                self.close()
+                raise Misconfigured(f"the nodes of the pack {name} did not load: {nodes.error}")
 
     def close(self) -> None:
         self._runner.close()

@@ -59,6 +59,11 @@ def value_of(job):
     return job.result["value"]
 
 
+def first_rows(client, job, step_id):
+    assert job.succeeded, job.error
+    return client.noun(job.result["outputs_ref"])["ports"][step_id]["rows"]["head"]
+
+
 def trail(job):
     return [(entry.name, entry.state) for entry in job.entries]
 

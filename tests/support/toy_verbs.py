@@ -137,7 +137,9 @@ class ToyFleet(Fleet):
         sandbox = SimpleNamespace(warm=lambda: None)
         parts = {"nouns": self.store.nouns, "blobs": self.blobs, "sandbox": sandbox}
         parts |= {"settings": self.settings, "cache": self.cache}
-        return SimpleNamespace(**parts, node_ids=[], sandbox_level="none", verify_at_boot=lambda: None)
+        return SimpleNamespace(
+            **parts, node_ids=[], status_of=None, sandbox_level="none", verify_at_boot=lambda: None
+        )
 
 
 if __name__ == "__main__":

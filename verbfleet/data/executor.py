@@ -5,6 +5,7 @@ lacks from the request's payloads. So only the worker keeps track of what is hel
 """
 
 import hashlib
+import importlib
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,7 @@ from verbfleet.data.datasets.syntax import QueryFailure
 from verbfleet.data.datasets.values import Dataset, InputFile
 from verbfleet.data.formats.files import decode_file
 from verbfleet.data.nodes.declare import builtin_nodes, node_function
+from verbfleet.data.pack_nodes import describe_node, import_nodes, pack_node
 from verbfleet.data.ports import Outputs, from_json
 from verbfleet.data.records.selections import collecting_selections
 from verbfleet.data.records.values import Records, json_text
@@ -65,6 +67,8 @@ class Executor(DatasetOperations):
         details: Json = {}
         try:
             with self._using_database(arguments.pop("database", None)):
+                for pack in arguments.pop("packs", ()):
+                    import_nodes(*pack)
                 self._hold(arguments.pop("held", {}), data)
                 reply: Frame = getattr(self, f"do_{arguments.pop('op')}")(**arguments)
             return reply
@@ -118,6 +122,11 @@ class Executor(DatasetOperations):
             found[node_id] = {"contract": node.contract.to_json(), "tests": len(tests), "failed": failed}
         return Frame({"nodes": found})
 
+    def do_pack_nodes(self, pack: list[str]) -> Frame:
+        return Frame(
+            {"nodes": {node_id: describe_node(node) for node_id, node in import_nodes(*pack).items()}}
+        )
+
     def do_inputs(self, port_types: dict[str, str], known: Json) -> Frame:
         """The `sha256` of the entry values, and each entry's notes and shape.
 
@@ -150,7 +159,7 @@ class Executor(DatasetOperations):
             collecting_notes() as notes,
         ):
             # Most of a step runs on one core, so the emitted module's version can take another.
-            is_alone = "source" not in step["node"] and not step["conversions"]
+            is_alone = "inputs" not in step["node"] and not step["conversions"]
             if prove and is_alone and any(map(_is_worth_a_thread, given.values())):
                 theirs = pool.submit(theirs).result
             started = time.perf_counter()
@@ -244,6 +253,10 @@ def _call(step: Json, inputs: Json) -> Outputs:
         outputs = adopted_node(node["source"], node["function"], node["inputs"], port_types)(
             inputs, step["params"]
         )
+    elif "inputs" in node:
+        module, _, name = node["function"].partition(":")
+        function = getattr(importlib.import_module(module), name)
+        outputs = pack_node(function, node["inputs"], port_types)(**inputs, **step["params"])
     else:
         outputs = node_function(node["id"], node["function"])(**inputs, **step["params"])
     for port, port_type in port_types.items():

@@ -78,6 +78,7 @@ class Fleet:
                     metadata=self.store.metadata,
                     blobs=self.blobs,
                     cache=self.cache,
+                    packs=lambda: self.verbs.packs.loaded,
                 )
             return self._resources
 

@@ -8,12 +8,10 @@ from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
 from verbfleet.errors import Misconfigured, VerbfleetError
-from verbfleet.schemas.packs import PackStatus
+from verbfleet.schemas.packs import GROUP, PackStatus
 
 if TYPE_CHECKING:
     from verbfleet.workflow.pack import Pack
-
-GROUP = "verbfleet.packs"
 
 log = logging.getLogger(__name__)
 

@@ -127,7 +127,9 @@ class Runner:
             return partial(
                 self._transitions.finish, version, blocked(unknown_verb(claim.verb, self._verbs.runnable)), {}
             )
-        storage = JobStorage(version.scope, self._store.nouns, self._resources.blobs)
+        storage = JobStorage(
+            version.scope, self._store, self._resources.blobs, self._settings, self._verbs.recipes
+        )
         context = Context(
             resources=self._resources,
             store=self._store,
@@ -157,13 +159,13 @@ class Runner:
             return partial(
                 self._transitions.finish, version, ending.findings, storage.new_nouns, ending.envelope
             )
-        pause = replace(ending, columns=_progress_made(verb)) if ending.entry else ending
+        pause = replace(ending, columns=_progress_made(verb, claim)) if ending.entry else ending
         return partial(self._transitions.pause, claim, pause, attempt.spent_seconds, storage.new_nouns)
 
     def _write_entry(
         self, attempt: Attempt, verb: Verb[Any], storage: JobStorage, entry: StoredEntry, seconds: float
     ) -> None:
-        columns = {} if attempt.wrote_entry else _progress_made(verb)
+        columns = {} if attempt.wrote_entry else _progress_made(verb, attempt.claim)
         write = partial(
             self._store.journal.write, attempt.claim.version, entry, seconds, storage.new_nouns, columns
         )
@@ -239,6 +241,12 @@ def _recipe_name(request: JsonObject) -> str | None:
     return recipe if isinstance(recipe, str) and JOB_ID.fullmatch(recipe) else None
 
 
-def _progress_made(verb: Verb[Any]) -> dict[str, Any]:
+def _progress_made(verb: Verb[Any], claim: Claim) -> dict[str, Any]:
     """What an entry changes in its job's row: crashes count afresh, and the job stays with this code."""
-    return {"journaled": True, "crashes": 0, "setbacks": 0, "needs": verb.needs, "release": this_release()}
+    return {
+        "journaled": True,
+        "crashes": 0,
+        "setbacks": 0,
+        "needs": verb.needs or claim.needs,
+        "release": this_release(),
+    }

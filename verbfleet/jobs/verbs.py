@@ -8,6 +8,7 @@ from verbfleet.errors import NotFound
 from verbfleet.jobs.intake import unknown_verb
 from verbfleet.jobs.packs import InstalledPacks, installed_packs
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import Role
 from verbfleet.schemas.packs import PackManifest, PackStatus, VerbInfo
 from verbfleet.store.store import Store
@@ -62,6 +63,15 @@ class Verbs:
 
     def of_packs(self) -> dict[str, VerbInfo]:
         return {verb.name: verb for manifest in self.manifests() for verb in manifest.verbs}
+
+    def recipes(self) -> dict[str, JsonObject]:
+        """By `pack.id`. Of a pack that this process has, its own version's."""
+        manifests = [*self.manifests(), *(pack.manifest for pack in self.packs.loaded)]
+        return {f"{each.name}.{name}": recipe for each in manifests for name, recipe in each.recipes.items()}
+
+    def registered_nodes(self) -> list[Contract]:
+        """Those of the workers' packs."""
+        return [Contract.from_json(node) for manifest in self.manifests() for node in manifest.nodes]
 
     def all(self) -> list[VerbInfo]:
         return [*(verb.info for verb in self.builtin.values()), *self.of_packs().values()]

@@ -32,6 +32,7 @@ def cache_bytecode(library_folders: list[str]) -> None:
 def main() -> None:
     options = json.loads(sys.argv[1])
     sys.path += options["libraries"]
+    sys.path += sorted({str(Path(path).parent) for path in options["packs"]}.difference(sys.path))
     import_own_package()
 
     from verbfleet.sandbox import kernel
@@ -47,7 +48,7 @@ def main() -> None:
     if options["service"] == "data.executor":
         cache_bytecode(options["libraries"])
 
-    level = confine(options["libraries"], options["disk_bytes"])
+    level = confine(options["libraries"], options["disk_bytes"], options["packs"])
     service = importlib.import_module(f"verbfleet.{options['service']}")
 
     # Standard error served to explain a failed start. From here on it could carry users' data.

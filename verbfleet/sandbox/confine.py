@@ -64,11 +64,11 @@ CAPABILITIES_VERSION = 0x20080522
 CAP_DAC_READ_SEARCH = 1 << 2
 
 
-def confine(library_folders: Sequence[str], disk_bytes: int | None = None) -> str:
+def confine(library_folders: Sequence[str], disk_bytes: int | None = None, packs: Sequence[str] = ()) -> str:
     """Apply every layer that this kernel has, and return the level.
 
     With `disk_bytes`, the current folder is a workspace: the child may read its inputs, and write files of
-    up to that size in its scratch folder.
+    up to that size in its scratch folder. `packs` are the packages of packs and of their dependencies.
     """
     inputs, scratch = ([Path("inputs")], [Path("scratch")]) if disk_bytes else ([], [])
     if disk_bytes:
@@ -80,6 +80,8 @@ def confine(library_folders: Sequence[str], disk_bytes: int | None = None) -> st
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     folders = [Path(folder) for folder in library_folders]
     code, system = readable_paths(folders)
+    code += filter(Path.exists, map(Path, packs))
+    folders += {Path(path).parent for path in packs}
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     _drop_capabilities(code)
     layers = []

@@ -24,6 +24,7 @@ import psutil
 from verbfleet.errors import Crashed, Refusal, VerbfleetError
 from verbfleet.sandbox import confine, kernel, wire
 from verbfleet.sandbox.confine import ENVIRONMENT, LIBRARIES
+from verbfleet.sandbox.pack_code import PackCode
 from verbfleet.sandbox.wire import Frame
 from verbfleet.sandbox.workspace import Workspace
 
@@ -48,6 +49,8 @@ class Limits:
     output_bound: str = "VERBFLEET_SANDBOX_OUTPUT_BYTES"
     """Where `output_bytes` comes from, for the refusal."""
     disk_bytes: int = 1 << 30
+    packs: tuple[PackCode, ...] = ()
+    """The code that a child may read, besides verbfleet's own and its libraries."""
 
     @classmethod
     def of(cls, settings: "Settings") -> "Limits":
@@ -239,6 +242,7 @@ def _spawn(
 ) -> "subprocess.Popen[bytes]":
     """The kernel's parent-death signal follows the *thread* that forked, so one stays with each child."""
     options = {"parent": os.getpid(), "libraries": _library_folders(), "service": service}
+    options["packs"] = [path for pack in limits.packs for path in (pack.root, *pack.libraries)]
     options["disk_bytes"] = limits.disk_bytes if workspace else None
     threads = limits.threads or os.environ.get("POLARS_MAX_THREADS")
     environment = {**ENVIRONMENT, **({"POLARS_MAX_THREADS": str(threads)} if threads else {})}

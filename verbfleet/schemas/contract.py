@@ -85,10 +85,10 @@ class Contract:
     code_sha256: str
     details: str = ""
     spdx_license: str = "MIT"
-    origin: Literal["builtin", "adopted"] = "builtin"
+    origin: Literal["builtin", "adopted", "pack"] = "builtin"
     quarantined: bool = False
     source_code: str | None = None
-    """An adopted node's source. A built-in node's is in this package."""
+    """An adopted node's source. For a pack's node, the requirement that installs it."""
 
     @property
     def category(self) -> str:

@@ -5,6 +5,9 @@ from pydantic import Field
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Report, Role
 
+GROUP = "verbfleet.packs"
+"""Of entry points."""
+
 
 class VerbInfo(Report):
     name: str
@@ -28,6 +31,9 @@ class PackStatus(Report):
     sha256: str | None = None
     """Of its files."""
     error: str | None = None
+    nodes: list[str] = Field(default_factory=list)
+    nodes_error: str | None = None
+    """Why its nodes cannot be used. Its verbs can."""
 
     @property
     def provides(self) -> list[str]:

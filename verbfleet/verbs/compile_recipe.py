@@ -7,7 +7,6 @@ from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.errors import Refusal
 from verbfleet.schemas.base import MAX_DIAGNOSTICS
 from verbfleet.schemas.canonical import JsonObject, pin_of, sha256
-from verbfleet.schemas.inputs import RunInputs
 from verbfleet.schemas.job import FollowUp
 from verbfleet.schemas.products import CompileReport
 from verbfleet.schemas.requests import CompileRequest
@@ -15,6 +14,7 @@ from verbfleet.verbs.common.arguments import read_recipe
 from verbfleet.verbs.common.trial import try_on_head
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.references import read_inputs_document
 from verbfleet.workflow.verb import Done, Verb
 
 
@@ -67,7 +67,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
             verb="run-recipe", request={"recipe": pin_of(given.body)}, reason="Add inputs, and run it."
         )
         return conclude(VERB, report, checks, details=details, warnings=plan.warnings, next=[follow_up])
-    inputs = RunInputs.read(context.storage.resolve(request.inputs, "inputs"))
+    inputs = read_inputs_document(context.storage, request.inputs)
     trial = try_on_head(plan, bind_entries(plan, inputs.inputs), context)
     return conclude(
         VERB,

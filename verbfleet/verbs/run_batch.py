@@ -21,9 +21,14 @@ BYTES_PER_CASE = 270
 
 def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     """A fault in the recipe blocks the batch. Each case's inputs are left for its own job to judge."""
-    cases = _named(request.cases)
+    cases, storage = _named(request.cases), context.storage
+    if not (context.claim.journaled or context.memory):
+        # Outside the journal, so that a worker which lacks a node leaves no verdict for one that has it.
+        read_recipe(request.recipe, storage).compile(context.catalog)
     spare_bytes = flow.step("check the size", lambda: _spare_bytes(list(cases), context))
-    recipe_ref = flow.step("check the recipe", lambda: _compiled(request, context))
+    recipe_ref = flow.step(
+        "keep the recipe", lambda: storage.keep_bytes(read_recipe(request.recipe, storage).body)
+    )
     shared = {"recipe": recipe_ref, **request.model_dump(include={"use_cache", "verify_equivalence"})}
     # A run with null inputs would use the recipe's samples, and pass them off as this case's.
     requests = [{**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values()]
@@ -48,12 +53,6 @@ def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
         recipe_ref=recipe_ref, total=len(cases), succeeded=len(cases) - failed, failed=failed, cases=listed
     )
     return conclude(VERB, manifest.to_json(), {})
-
-
-def _compiled(request: BatchRequest, context: Context) -> str:
-    given = read_recipe(request.recipe, context.storage)
-    given.compile(context.catalog)
-    return context.storage.keep_bytes(given.body)
 
 
 def _spare_bytes(names: list[str], context: Context) -> int:

@@ -1,10 +1,12 @@
 """verify-tools: is the installed code the pinned code, and does it pass its own tests?"""
 
 from verbfleet.errors import Refusal
+from verbfleet.schemas.packs import PackStatus
 from verbfleet.schemas.products import VerificationReport
 from verbfleet.schemas.requests import VerifyRequest
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
+from verbfleet.workflow.pack import Pack
 from verbfleet.workflow.resources import unverified
 from verbfleet.workflow.verb import Done, Verb
 
@@ -31,7 +33,24 @@ def verify_tools(request: VerifyRequest, context: Context) -> Done:
     error = (
         Refusal(unverified(verification.faults), code="tools_not_verified") if verification.faults else None
     )
-    return conclude(VERB, report, checks, error=error, sandbox=verification.sandbox_level)
+    packs = [_verified(pack, context) for pack in context.resources.packs()]
+    if faults := [
+        f"the pack {pack.name}: {why}" for pack in packs if (why := pack.error or pack.nodes_error)
+    ]:
+        error = error or Refusal("; ".join(faults), code="tools_not_verified")
+    if packs:
+        checks["packs-pass"] = not faults
+    details = {"packs": [pack.to_json() for pack in packs]}
+    return conclude(VERB, report, checks, error=error, sandbox=verification.sandbox_level, details=details)
+
+
+def _verified(pack: Pack, context: Context) -> PackStatus:
+    status = context.resources.status_of(pack)
+    if pack.measure() != pack.sha256:
+        status.error = "its files have changed since this worker started; restart the worker"
+    elif pack.node_source:
+        status.nodes_error = context.resources.test_pack_nodes(pack.node_source).error
+    return status
 
 
 VERB: Verb[VerifyRequest] = Verb(
@@ -47,6 +66,7 @@ VERB: Verb[VerifyRequest] = Verb(
         "modules-match": "So is the digest of each of the compiler, the runtime and the nodes.",
         "nodes-match": "Each node has its pinned source and contract, and passes its self-tests.",
         "checks-pass": "The self-tests, the bundled recipes and the sandbox self-test pass.",
+        "packs-pass": "Each pack's files have the digest in `details.packs`, and its nodes pass their tests.",
     },
     perform=verify_tools,
     view="verification",

@@ -137,10 +137,10 @@ class Worker:
             self._concurrency,
             this_release(),
             sandbox,
-            fleet.verbs.packs.statuses,
+            (*map(fleet.resources.status_of, fleet.verbs.packs.loaded), *fleet.verbs.packs.broken),
         )
         for pack in fleet.verbs.packs.loaded:
-            fleet.store.packs.register(pack.manifest)
+            fleet.store.packs.register(fleet.resources.manifest_of(pack))
         self._provides = [
             *fleet.verbs.packs.provides,
             *NodeSets(fleet.store.metadata).register(fleet.resources.node_ids),

@@ -13,6 +13,7 @@ from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.references import marked_personal
 from verbfleet.workflow.replay import Replay, Suspended
 from verbfleet.workflow.verb import Done, Ending
 
@@ -45,12 +46,14 @@ def run_workflow(
     # Read first, so that no effect is had for a receipt that cannot be signed.
     key = signing_key(context.resources.settings, context.store.database)
     replay, request = Replay(context), json.loads(context.claim.request)
-    flow = Flow(replay, pack, personal_data=personal_data or _marked_personal(request))
+    flow = Flow(replay, pack, personal_data=personal_data or marked_personal(request))
     ending = _ending(replay, flow, function)
     if isinstance(ending, Pause):
         return ending
     findings = ending.findings
     findings.warnings += flow.warnings
+    if flow.personal_data:
+        findings.details["contains_personal_data"] = True
     listed = [_listed(entry, context) for entry in replay.entries]
     receipt = WorkflowReceipt(
         verb=context.claim.verb,
@@ -75,7 +78,8 @@ def _ending(replay: Replay, flow: Flow, function: Callable[[Flow], Done]) -> End
             outcome = error
         if isinstance(outcome, Done):
             replay.require_all_visited("it returned")
-        elif isinstance(outcome, Refusal):  # Blocking the job would be final, and a change can be undone.
+        # Blocking would be final, and a change can be undone. For a missing node, the runner finds a worker.
+        elif isinstance(outcome, Refusal) and outcome.code != "node_not_found":
             replay.require_all_visited(f"it refused the request ({outcome.message})")
     except Suspended:
         assert replay.ending is not None
@@ -86,12 +90,6 @@ def _ending(replay: Replay, flow: Flow, function: Callable[[Flow], Done]) -> End
     if isinstance(found, BaseException):
         raise found
     return found
-
-
-def _marked_personal(value: Any) -> bool:
-    if isinstance(value, dict):
-        return value.get("contains_personal_data") is True or any(map(_marked_personal, value.values()))
-    return isinstance(value, list) and any(map(_marked_personal, value))
 
 
 def _listed(entry: StoredEntry, context: Context) -> JsonObject:

@@ -252,9 +252,9 @@ class Flow:
             return self._context.resources.blobs.get(self.scope, blob.blob)
 
     def output(self, job: Job | str, name: str) -> Any:
-        """The value of a finished run's output, by `step.port`, however large."""
+        """The value of a finished run's output, by `step.port`. For a dataset, its Parquet file."""
         with self._replay.fleet_errors():
-            return read_output(self._context, job if isinstance(job, str) else job.id, name)
+            return read_output(self._context.storage, job if isinstance(job, str) else job.id, name)
 
     def progress(self, done: int, total: int, label: str = "") -> None:
         """Show progress. A long step should call this often: it is also where a cancelled step stops."""

@@ -7,21 +7,24 @@ import sys
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict
 
 from verbfleet.errors import Misconfigured, TooLarge, VerbfleetError, WorkflowError
+from verbfleet.sandbox.pack_code import PackCode, files_digest
 from verbfleet.schemas.base import Document
-from verbfleet.schemas.canonical import JsonObject, digest, sha256
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.job import ROLES, Findings, Request, Role
-from verbfleet.schemas.packs import PackManifest, PackStatus, VerbInfo
+from verbfleet.schemas.packs import GROUP, PackManifest, PackStatus, VerbInfo
 from verbfleet.schemas.recipe import Recipe
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.durable import run_workflow
 from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.pack_nodes import NodeSource
 from verbfleet.workflow.steps import Duration, describe, seconds_of
 from verbfleet.workflow.values import Shape
 from verbfleet.workflow.verb import Done, Ending, Verb
@@ -30,7 +33,7 @@ F = TypeVar("F", bound=Callable[[Flow, Any], Any])
 
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,29}")
 VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,39}")
-RESERVED_NAMES = ("verbfleet", "node")
+RESERVED_NAMES = ("verbfleet", "nodes")
 OUTCOME = "complete"
 
 
@@ -49,6 +52,7 @@ class Pack:
         self.version = version
         self._module = sys._getframe(1).f_globals
         self._declared: dict[str, Callable[[], Verb[Any]]] = {}
+        self._nodes_module: str | None = None
         self._recipes: dict[str, JsonObject] = {}
 
     def verb(
@@ -81,6 +85,19 @@ class Pack:
 
         return declare
 
+    def nodes(self, module: str) -> None:
+        """Add the nodes that a module of the pack's package declares, such as `"shop_pack.nodes"`.
+
+        It is named and not imported, because node code runs only in the sandbox.
+        """
+        if not (isinstance(module, str) and module.startswith(f"{self._root.name}.") and self._root.is_dir()):
+            raise Misconfigured(
+                f"pack.nodes takes the name of a module in the pack's package, not {module!r}"
+            )
+        if self._nodes_module is not None:
+            raise Misconfigured("call pack.nodes once, and import any further nodes into that module")
+        self._nodes_module = module
+
     def recipe(self, recipe: Path | Mapping[str, Any]) -> None:
         """Add a recipe, or a JSON or YAML file of one. Requests name it as `PACK.ID`, by its `recipe_id`."""
         document = read_document(recipe, 8 << 20) if isinstance(recipe, Path) else dict(recipe)
@@ -97,17 +114,24 @@ class Pack:
         return self.measure()
 
     def measure(self) -> str:
-        """The digest of every file in the pack's top-level package, or of its one module."""
+        return files_digest(self._root)
+
+    @property
+    def _root(self) -> Path:
+        """The pack's top-level package, or its one module."""
         top = sys.modules.get(self._module["__name__"].partition(".")[0])
-        if getattr(top, "__file__", None) and hasattr(top, "__path__"):
-            root = Path(top.__path__[0])  # type: ignore[union-attr]
-            files = [path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
-        else:
-            files = (
-                [Path(self._module["__file__"])] if Path(self._module.get("__file__", "")).is_file() else []
-            )
-            root = files[0].parent if files else Path()
-        return digest({path.relative_to(root).as_posix(): sha256(path.read_bytes()) for path in files})
+        if top is not None and getattr(top, "__file__", None) and hasattr(top, "__path__"):
+            return Path(top.__path__[0]).absolute()
+        return Path(self._module.get("__file__") or "<no file>").absolute()
+
+    @cached_property
+    def node_source(self) -> NodeSource | None:
+        if self._nodes_module is None:
+            return None
+        code = PackCode(self.name, self._nodes_module, str(self._root), self.sha256)
+        top = self._root.name
+        own = (point.dist for point in entry_points(group=GROUP) if point.module.partition(".")[0] == top)
+        return NodeSource.of(code, next(own, None))
 
     @property
     def status(self) -> PackStatus:
@@ -135,7 +159,7 @@ class Pack:
         )
 
         def perform(_: Any, context: Context) -> Ending:
-            code = self.status.model_dump(exclude={"error"})
+            code = self.status.model_dump(include={"name", "version", "sha256"})
             run = partial(_run, function, request, product, context)
             return run_workflow(context, code, run, personal_data=personal_data)
 

@@ -1,39 +1,129 @@
-"""Reads one job's output for another job."""
+"""One job's output as another's input: `{"$output": {"job": ID, "name": "step.port"}}`."""
 
 import json
+import tempfile
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from verbfleet.errors import Conflict, NotFound
-from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import joined_parts
-from verbfleet.schemas.outputs import StoredOutputs, StoredPort
-from verbfleet.workflow.context import Context
+from verbfleet.errors import Conflict, NotFound, Refusal
+from verbfleet.schemas.base import Document, Ref, clip
+from verbfleet.schemas.canonical import JsonObject, compact, joined_parts
+from verbfleet.schemas.inputs import BlobRef, RunInputs
+from verbfleet.schemas.job import Job
+from verbfleet.schemas.outputs import Manifest, StoredOutputs, StoredPort
+from verbfleet.workflow.storage import JobStorage
+
+NOT_FOUND = "output_not_found"
 
 
-def stored_output(context: Context, job_id: str, name: str) -> StoredPort:
-    """`name` is `step.port`, or a port's name alone where only one step has it."""
-    job = context.store.jobs.get(job_id)
-    if job is None or job.scope != context.scope:
-        raise NotFound(
-            f"there is no job {clip(job_id, 80)!r} in scope {context.scope!r}", code="output_not_found"
-        )
-    if not (job.succeeded and (pin := (job.result or {}).get("outputs_ref"))):
-        why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
-        raise Conflict(f"job {job.id} has no outputs: {why}", code="output_not_found")
-    ports = StoredOutputs.model_validate(context.storage.fetch(pin, "outputs")).by_name()
+class OutputRef(Document):
+    job: Ref
+    name: Ref
+    """Of a run: `step.port`, or a port that only one step has. Of any other job: a field of its product."""
+
+
+def read_inputs_document(storage: JobStorage, value: Any, what: str = "inputs") -> RunInputs:
+    """Inputs, inline or by pin, with each reference replaced by a stored file or a value.
+
+    They are personal data if those of a run that they refer to were.
+    """
+    inputs = RunInputs.read(storage.resolve(value, what))
+    for port, given in inputs.inputs.items():
+        if isinstance(given, dict) and given.keys() == {"$output"}:
+            reference = OutputRef.parse(given["$output"], f"the $output for {clip(port, 130)!r}")
+            job = _finished(storage, reference.job)
+            inputs.inputs[port] = _as_input(storage, job, reference.name)
+            inputs.contains_personal_data |= _is_personal(storage, job)
+    return inputs
+
+
+def read_output(storage: JobStorage, job_id: str, name: str) -> Any:
+    """Its value. For a dataset, its Parquet file."""
+    job = _finished(storage, job_id)
+    if not _is_run(job):
+        return _field(job, name)
+    port = _port(storage, job, name)
+    if port.port_type == "dataset":
+        return BlobRef.model_validate(_parquet(port, name))
+    return json.loads(b"".join(_json_pieces(storage, port)))
+
+
+def _as_input(storage: JobStorage, job: Job, name: str) -> Any:
+    if not _is_run(job):
+        return _field(job, name)
+    port = _port(storage, job, name)
+    if port.port_type == "dataset":
+        return _parquet(port, name)
+    if port.port_type in ("text", "artifact"):
+        text = json.loads(b"".join(_json_pieces(storage, port)))
+        return {"$blob": storage.blobs.put(storage.scope, text.encode()), "format": "string"}
+    with tempfile.TemporaryFile() as file:
+        file.writelines(_json_pieces(storage, port))
+        file.seek(0)
+        limit = storage.settings.max_input_bytes
+        return {"$blob": storage.blobs.put_stream(storage.scope, file, limit), "format": "value"}
+
+
+def _finished(storage: JobStorage, job_id: str) -> Job:
+    job = storage.jobs.get(job_id)
+    if job is None or job.scope != storage.scope:
+        raise NotFound(f"there is no job {clip(job_id, 80)!r} in scope {storage.scope!r}", code=NOT_FOUND)
+    if not (job.succeeded and job.result):
+        why = job.error.message if job.error else f"it is {job.outcome or job.state}"
+        raise Conflict(f"job {job.id} has no outputs: {why}", code=NOT_FOUND)
+    return job
+
+
+def _is_run(job: Job) -> bool:
+    return job.receipt is not None
+
+
+def _is_personal(storage: JobStorage, job: Job) -> bool:
+    if job.result and _is_run(job):
+        return marked_personal(storage.fetch(job.result["inputs_ref"], "inputs"))
+    return bool(job.details.get("contains_personal_data"))
+
+
+def marked_personal(value: Any) -> bool:
+    """Whether a document says `contains_personal_data: true` at any depth."""
+    if isinstance(value, dict):
+        return value.get("contains_personal_data") is True or any(map(marked_personal, value.values()))
+    return isinstance(value, list) and any(map(marked_personal, value))
+
+
+def _field(job: Job, name: str) -> Any:
+    found: Any = job.result
+    for key in name.split("."):
+        if not isinstance(found, dict) or key not in found:
+            message = f"the product of job {job.id} has no {clip(name, 130)!r}"
+            raise NotFound(f"{message}; it has {clip(', '.join(job.result or ()), 500)}", code=NOT_FOUND)
+        found = found[key]
+    return found
+
+
+def _port(storage: JobStorage, job: Job, name: str) -> StoredPort:
+    assert job.result is not None
+    ports = StoredOutputs.model_validate(storage.fetch(job.result["outputs_ref"], "outputs")).by_name()
     found = [port for full, port in ports.items() if name in (full, full.partition(".")[2])]
     if len(found) != 1:
         message = f"job {job.id} has {'several outputs' if found else 'no output'} {clip(name, 130)!r}"
-        raise NotFound(f"{message}; it has {', '.join(ports)}", code="output_not_found")
+        raise NotFound(f"{message}; it has {', '.join(ports)}", code=NOT_FOUND)
     return found[0]
 
 
-def read_output(context: Context, job_id: str, name: str) -> Any:
-    port = stored_output(context, job_id, name)
-    value = json.loads(
-        b"".join(joined_parts(port.read_parts(partial(context.resources.blobs.get, context.scope))))
-    )
-    if port.port_type == "records" and port.columns:  # Canonical JSON has sorted the columns.
-        return [{column: row[column] for column in port.columns if column in row} for row in value]
-    return value
+def _parquet(port: StoredPort, name: str) -> JsonObject:
+    parts = Manifest.model_validate(port.value).parts
+    if len(parts) != 1:
+        raise Refusal(
+            f"the dataset {name!r} has {len(parts)} parts, and a reference takes one of a single part"
+        )
+    return {"$blob": parts[0].pin, "format": "parquet"}
+
+
+def _json_pieces(storage: JobStorage, port: StoredPort) -> Iterator[bytes]:
+    parts = port.read_parts(partial(storage.blobs.get, storage.scope))
+    if port.port_type == "records" and (columns := port.columns):  # Canonical JSON has sorted them.
+        rows = map(json.loads, parts)
+        parts = (compact([{key: row[key] for key in columns if key in row} for row in part]) for part in rows)
+    return joined_parts(parts)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from verbfleet.errors import VerbfleetError, WorkflowError
+from verbfleet.errors import Interrupted, VerbfleetError, WorkflowError
 from verbfleet.schemas.canonical import digest
 from verbfleet.store.database.updates import Pause
 from verbfleet.store.database.workflows.entries import StoredEntry
@@ -26,6 +26,7 @@ class Replay:
         self.ending: Pause | VerbfleetError | None = None
         """Why the attempt is over. Once it is set, every further call raises `Suspended` again."""
         self._journal = context.store.journal
+        self._held_at = time.monotonic()
         claim = context.claim
         self.first_id = claim.first_id or context.job_id
         if claim.retry_of and not claim.journaled:
@@ -61,8 +62,18 @@ class Replay:
     def write(self, entry: StoredEntry, seconds: float = 0) -> None:
         if self.ending:
             raise Suspended
+        self._held_at = time.monotonic()
         with self.fleet_errors():
             self.context.write_entry(entry, seconds)
+
+    def require_held(self) -> None:
+        """Before an effect. A worker that was frozen for a while may have lost the job without knowing it."""
+        context = self.context
+        if (now := time.monotonic()) > self._held_at + context.resources.settings.grace_seconds:
+            self._held_at = now
+            with self.fleet_errors():
+                if not context.store.transitions.renew(context.claim.version, None):
+                    raise Interrupted("the job was taken from this process")
 
     def idempotency_key(self, entry: StoredEntry) -> str:
         return digest([self.first_id, entry.name, entry.occurrence])[:32]

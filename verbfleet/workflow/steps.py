@@ -112,6 +112,7 @@ class Step:
     def _try(self, retry: Retry, timeout: float | None) -> bool:
         """Whether this try settled the step."""
         entry = self._entry
+        self._replay.require_held()
         try:
             with self._running():
                 value = self._called() if timeout is None else self._called_within(timeout)

@@ -1,19 +1,29 @@
-"""One attempt's view of the nouns and blobs in its scope."""
+"""One attempt's view of the nouns, blobs and jobs in its scope."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from verbfleet.errors import NotFound
-from verbfleet.schemas.canonical import canonical, is_pin, pin_of
+from verbfleet.schemas.canonical import JsonObject, canonical, is_pin, pin_of
+from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
-from verbfleet.store.database.nouns import Nouns
+from verbfleet.store.store import Store
+
+PackRecipes = Callable[[], dict[str, JsonObject]]
+"""Gives every pack's recipes, by `pack.id`."""
 
 
 class JobStorage:
-    def __init__(self, scope: str, nouns: Nouns, blobs: Blobs) -> None:
+    def __init__(
+        self, scope: str, store: Store, blobs: Blobs, settings: Settings, recipes: PackRecipes
+    ) -> None:
         self.scope = scope
         self.blobs = blobs
-        self._nouns = nouns
+        self.jobs = store.jobs
+        self.settings = settings
+        self.pack_recipes = recipes
+        self._nouns = store.nouns
         self.new_nouns: dict[str, bytes] = {}
         """By pin. They are inserted in the transaction that ends the attempt, or not at all."""
 

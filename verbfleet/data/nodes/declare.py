@@ -1,4 +1,4 @@
-"""How a built-in node is declared: one function, with its contract and self-tests beside it."""
+"""How a node is declared: one function, with its contract and self-tests beside it."""
 
 import importlib
 import inspect
@@ -90,7 +90,11 @@ def node(
     """
 
     def declare(function: F) -> F:
-        _declared[node_id] = Node(node_id, function, inputs, outputs, params, tests)
+        declared = Node(node_id, function, inputs, outputs, params, tests)
+        if function.__module__.startswith("verbfleet."):
+            _declared[node_id] = declared
+        else:  # A pack's node is found in its module.
+            function.__node__ = declared  # type: ignore[attr-defined]
         return function
 
     return declare

@@ -1,4 +1,4 @@
-"""A plan as one Python module that needs nothing of verbfleet's."""
+"""A plan as one Python module that needs nothing of verbfleet's, unless it imports a pack's nodes."""
 
 import keyword
 from collections.abc import Mapping
@@ -32,8 +32,9 @@ if __name__ == "__main__":
     SCRIPT.main()
 """
 
-WIRING_NAMES = ("run", "SCRIPT", "STEPS", "ENTRIES", "TERMINALS", "ADOPTED", "entries", "outputs")
+WIRING_NAMES = ("run", "SCRIPT", "STEPS", "ENTRIES", "TERMINALS", "ADOPTED", "PACKS", "entries", "outputs")
 ADOPTED_NODE = Symbol("verbfleet.data.adopted", "adopted_node")
+PACK_NODE = Symbol("verbfleet.data.pack_nodes", "pack_node")
 STEP_FAILURE = Symbol("verbfleet.data.steps", "StepFailure")
 SCRIPT, PORTS = (Symbol("verbfleet.data.script", name) for name in ("Script", "Ports"))
 DATASET_PORTS = Symbol("verbfleet.data.datasets.script", "DatasetPorts")
@@ -60,7 +61,11 @@ def emit_module(plan: Plan, *, readers: bool = True) -> str:
     if readers and (port_types := {entry.port_type for entry in plan.entries} - {"dataset", "file"}):
         script["reader"] = READ_ANY_FILE if "records" in port_types else READ_PLAIN_FILE
     library = _library(plan, *script.values())
-    requirements = (pins()["requirements"][name] for name in sorted({*library.libraries, "tzdata"}))
+    requirements = [pins()["requirements"][name] for name in sorted({*library.libraries, "tzdata"})]
+    contracts = (step.contract for step in plan.steps.values())
+    requirements += sorted(
+        {contract.source_code or "" for contract in contracts if contract.origin == "pack"}
+    )
     entries = {e.name: (e.port_type, e.required, declared_encoding(plan, e)) for e in plan.entries}
     parts = [
         HEADER.format(dependencies=", ".join(f'"{line}"' for line in requirements)) + library.source,
@@ -82,6 +87,8 @@ def _library(plan: Plan, *more: Symbol) -> FlatModule:
 def _function(contract: Contract) -> Symbol:
     if contract.origin == "adopted":
         return ADOPTED_NODE
+    if contract.origin == "pack":
+        return PACK_NODE
     return Symbol(
         pins()["functions"][f"{contract.node_id} {contract.function_name}"]["module"], contract.function_name
     )
@@ -91,7 +98,21 @@ def _wiring(plan: Plan, names: Mapping[Symbol, str]) -> str:
     contracts = {step.contract.node_id: step.contract for step in plan.steps.values()}
     adopted = [_adopted(c, names[ADOPTED_NODE]) for c in contracts.values() if c.origin == "adopted"]
     steps = _table("STEPS", [_step(step, names) for step in plan.steps.values()])
+    if of_packs := [contract for contract in contracts.values() if contract.origin == "pack"]:
+        steps = f"{_imported(of_packs, names[PACK_NODE])}\n{steps}"
     return f"{_table('ADOPTED', adopted)}\n{steps}" if adopted else steps
+
+
+def _imported(contracts: list[Contract], wrapper: str) -> str:
+    imports, items = [], []
+    for number, contract in enumerate(contracts, 1):
+        module, _, name = contract.function_name.partition(":")
+        imports.append(f"from {module} import {name} as PACK_NODE_{number}\n")
+        types = [
+            {port.name: port.port_type for port in ports} for ports in (contract.inputs, contract.outputs)
+        ]
+        items.append(f"{contract.node_id!r}: {wrapper}(PACK_NODE_{number}, {types[0]!r}, {types[1]!r})")
+    return f"{''.join(imports)}\n{_table('PACKS', items)}"
 
 
 def _table(name: str, items: list[str]) -> str:
@@ -110,6 +131,7 @@ def _step(step: PlanStep, names: Mapping[Symbol, str]) -> str:
             repr(step.params),
         ]
     else:
+        function = f"PACKS[{step.contract.node_id!r}]" if step.contract.origin == "pack" else function
         named = {**inputs, **{name: _spelled(value) for name, value in step.arguments.items()}}
         is_plain = {
             name: name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in named

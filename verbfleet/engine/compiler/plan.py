@@ -107,7 +107,10 @@ class Plan:
 
     @cached_property
     def uses_files(self) -> bool:
-        return any(step.gives_datasets for step in self.steps.values())
+        ports = (
+            port for step in self.steps.values() for port in step.contract.inputs + step.contract.outputs
+        )
+        return any(port.port_type == "dataset" for port in ports)
 
     @cached_property
     def node_digests(self) -> dict[str, str]:

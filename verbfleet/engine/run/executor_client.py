@@ -50,6 +50,13 @@ class ExecutorClient(ExitStack):
         return child
 
     @cached_property
+    def _packs(self) -> list[list[str]]:
+        used = {
+            step.contract.category for step in self._plan.steps.values() if step.contract.origin == "pack"
+        }
+        return [pack.for_child for pack in self._child.limits.packs if pack.name.replace("-", "_") in used]
+
+    @cached_property
     def files(self) -> WorkspaceFiles:
         return WorkspaceFiles(self._context, self._child, keep_copies=self._keep_copies)
 
@@ -177,6 +184,7 @@ class ExecutorClient(ExitStack):
     def _ask(self, op: str, on_part: Callable[[Frame], None] | None = None, **arguments: Any) -> Frame:
         data, self._unsent = self._unsent, {}
         request = {"op": op, "held": self.held, "payloads": list(data), **arguments}
+        request["packs"] = self._packs
         request["database"] = database_options(self._context.settings, self._child)
         try:
             return self._child.ask(Frame(request, list(data.values())), on_part)
@@ -213,11 +221,10 @@ def _reading(port_type: str, encoding: str, limits: JsonObject) -> JsonObject:
 def _described(step: PlanStep) -> JsonObject:
     contract = step.contract
     node: JsonObject = {"id": contract.node_id, "function": contract.function_name}
+    if contract.origin != "builtin":
+        node["inputs"] = {port.name: port.port_type for port in contract.inputs}
     if contract.origin == "adopted":
-        node |= {
-            "source": contract.source_code,
-            "inputs": {port.name: port.port_type for port in contract.inputs},
-        }
+        node["source"] = contract.source_code
     inputs = {port: source.name for port, source in step.wired.items()}
     return {
         "step_id": step.step_id,

@@ -18,8 +18,11 @@ TEMPLATE = Path(__file__).with_name("new_pack")
 def show_packs(workers: Sequence[WorkerPacks], verbs: Sequence[VerbInfo]) -> None:
     loaded = [(each.worker, pack) for each in workers for pack in each.packs if not pack.error]
     if loaded:
-        rows = ([worker, pack.name, pack.version, (pack.sha256 or "")[:12]] for worker, pack in loaded)
-        out.print(table(["worker", "pack", "version", "digest"], rows))
+        rows = (
+            [worker, pack.name, pack.version, (pack.sha256 or "")[:12], ", ".join(pack.nodes)]
+            for worker, pack in loaded
+        )
+        out.print(table(["worker", "pack", "version", "digest", "nodes"], rows))
     else:
         say(
             "No worker has a pack. `verbfleet pack new NAME` starts one."
@@ -31,8 +34,8 @@ def show_packs(workers: Sequence[WorkerPacks], verbs: Sequence[VerbInfo]) -> Non
         out.print(table(["verb", ""], ([verb.name, verb.summary] for verb in of_packs)))
     for each in workers:
         for pack in each.packs:
-            if pack.error:
-                say(plain("not loaded", "bold red"), f"{pack.name} on {each.worker}: {pack.error}")
+            if why := pack.error or (pack.nodes_error and f"its nodes: {pack.nodes_error}"):
+                say(plain("not loaded", "bold red"), f"{pack.name} on {each.worker}: {why}")
 
 
 def verbs_of(pack: str, verbs: Sequence[VerbInfo]) -> list[VerbInfo]:
@@ -121,6 +124,7 @@ def write_pack(name: str, folder: Path) -> None:
     except Misconfigured as error:
         raise Refusal(error.message, code="usage") from None
     words = {
+        "prefix": name.replace("-", "_"),
         "name": name,
         "module": name.replace("-", "_") + "_pack",
         "distribution": name.strip("-_") + "-pack",

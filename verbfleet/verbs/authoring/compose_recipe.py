@@ -11,7 +11,6 @@ from verbfleet.errors import Refusal
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, pin_of
 from verbfleet.schemas.composition import ComposeRequest, Lack, RecipeCandidate
-from verbfleet.schemas.inputs import RunInputs
 from verbfleet.schemas.job import FollowUp, JobWarning
 from verbfleet.schemas.proposal import NODE_ID
 from verbfleet.schemas.recipe import STEP_ID, Recipe
@@ -24,6 +23,7 @@ from verbfleet.workflow.context import Context
 from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.references import read_inputs_document
 from verbfleet.workflow.verb import Done, Verb
 
 MENDABLE = ("step_failed", INVALID)
@@ -40,7 +40,7 @@ class Composition:
         self._context = context
         self._goal = read_brief(request.goal, "goal", context)
         given = context.storage.resolve(request.example_inputs, "example_inputs")
-        self._examples = None if given is None else RunInputs.read(given)
+        self._examples = None if given is None else read_inputs_document(context.storage, given)
 
     def brief(self) -> Brief:
         return recipe_brief({"goal": self._goal, **self._described}, self._context.catalog)

@@ -60,7 +60,7 @@ class Proposing:
         present = context.catalog.get(node.node_id)
         if present == node.contract():
             return conclude(VERB, None, {}, no_change=True, details={"covered_by": node.node_id})
-        taken = present is not None and present.origin == "builtin"
+        taken = present is not None and present.origin != "adopted"
         if fault_found := _refusal(
             node_id_taken=[f"{node.node_id} is a built-in node; choose another id"] if taken else [],
             source_impure=purity.impurities(node.source_code, node.function_name),

@@ -17,6 +17,7 @@ from verbfleet.schemas.canonical import JsonObject, canonical, compact, is_pin
 from verbfleet.schemas.inputs import RunInputs
 from verbfleet.schemas.job import JobWarning
 from verbfleet.schemas.recipe import Recipe
+from verbfleet.workflow.references import read_inputs_document
 from verbfleet.workflow.storage import JobStorage
 
 
@@ -65,18 +66,30 @@ class GivenRecipe:
 def read_recipe(value: str | JsonObject, storage: JobStorage, what: str = "recipe") -> GivenRecipe:
     """A recipe may come bare, or under `recipe` in a candidate or beside its `sample_inputs`."""
     if isinstance(value, str) and not is_pin(value):
-        return _bundled(value, what)
+        return _bundled(value) if value in bundled_recipes() else _of_a_pack(value, storage, what)
     return _parse(compact(storage.resolve(value, what)))
 
 
 @lru_cache(maxsize=8)
-def _bundled(recipe_id: str, what: str) -> GivenRecipe:
-    if recipe_id not in bundled_recipes():
-        meant = closest(recipe_id, bundled_recipes())
-        hint = f"did you mean {meant!r}?" if meant else f"those are {', '.join(bundled_recipes())}"
-        message = f"{what}: {clip(recipe_id, 130)!r} is neither a pin nor a bundled recipe's id; {hint}"
-        raise Refusal(message, code="recipe_not_found")
+def _bundled(recipe_id: str) -> GivenRecipe:
     return _parse(compact(bundled_recipes()[recipe_id]))
+
+
+def _of_a_pack(name: str, storage: JobStorage, what: str) -> GivenRecipe:
+    """By `pack.id`, or by the id alone where only one pack has it."""
+    recipes = storage.pack_recipes()
+    found = [name] if name in recipes else [full for full in recipes if full.partition(".")[2] == name]
+    if len(found) == 1:
+        return _parse(compact(recipes[found[0]]))
+    if found:
+        raise Refusal(
+            f"{what}: several packs have {name!r}; name {' or '.join(found)}", code="recipe_not_found"
+        )
+    known = [*bundled_recipes(), *recipes]
+    meant = closest(name, known)
+    hint = f"did you mean {meant!r}?" if meant else f"those are {', '.join(known)}"
+    message = f"{what}: {clip(name, 130)!r} is neither a pin nor a bundled recipe's id; {hint}"
+    raise Refusal(message, code="recipe_not_found")
 
 
 @lru_cache(maxsize=32)
@@ -96,7 +109,7 @@ def read_inputs(
 ) -> tuple[RunInputs, list[JobWarning]]:
     """The inputs, and a warning if they are samples that the caller may not have meant."""
     if value is not None:
-        return RunInputs.read(storage.resolve(value, "inputs")), []
+        return read_inputs_document(storage, value), []
     samples, warnings = given.sample_inputs, []
     if samples is None and given.namesake:
         samples = given.namesake.sample_inputs

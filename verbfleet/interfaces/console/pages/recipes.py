@@ -64,7 +64,8 @@ def start_from_job(visit: SignedIn, _: Posted, job_id: str) -> Response:
 def _draft_of(visit: Visit, recipe_field: str | JsonObject, inputs_field: Any) -> Draft:
     """Both are read as a verb would read them."""
     service = visit.service
-    storage = JobStorage(service.scope, visit.fleet.store.nouns, visit.fleet.blobs)
+    fleet = visit.fleet
+    storage = JobStorage(service.scope, fleet.store, fleet.blobs, fleet.settings, fleet.verbs.recipes)
     given = read_recipe(recipe_field, storage)
     inputs, _ = read_inputs(inputs_field, given, storage)
     draft = Draft(
