@@ -30,6 +30,14 @@ pack = Pack("routed", version=os.environ["ROUTED_VERSION"])
 class Request(BaseModel):
     elsewhere: str = ""
 
+if pack.version == "2":
+    class Request(Request):
+        added: int = 0
+
+    @pack.verb("added")
+    def added(flow: Flow, request: Request) -> None:
+        pass
+
 @pack.verb("tour")
 def tour(flow: Flow, request: Request) -> dict[str, list[int]]:
     if not request.elsewhere:
@@ -215,6 +223,11 @@ def test_a_step_goes_to_its_queue_and_a_job_waits_for_the_version_that_began_it(
     fleet.service.answer(begun.id, True)
     assert fleet.run("routed.tour", {"meta": {"queue": "slow"}}).needs == "routed@2"
     assert (fleet.service.job(begun.id).state, unmet()) == ("queued", [("routed@1", "slow", 1)])
+
+    # The one worker on `gpu` has version 1, and hands on what only version 2 can read.
+    for verb, request in (("routed.added", {}), ("routed.tour", {"added": 1})):
+        job = fleet.service.submit(verb, request | {"meta": {"queue": "gpu"}})
+        eventually(lambda job=job: fleet.service.job(job.id).needs == "routed@2")
 
 
 def test_the_examples_own_tests_pass_and_so_do_those_of_a_new_pack(tmp_path):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from verbfleet.errors import Crashed, Interrupted, Unavailable, VerbfleetError
+from verbfleet.errors import Crashed, Interrupted, Refusal, Unavailable, VerbfleetError
 from verbfleet.jobs.attempt import Attempt, StopSignal
 from verbfleet.jobs.intake import blocked, unknown_verb
 from verbfleet.jobs.logs import current_job, fields, whereabouts
@@ -124,9 +124,7 @@ class Runner:
     def _perform(self, attempt: Attempt, verb: Verb[Any] | None, request: JsonObject) -> Change:
         claim, version = attempt.claim, attempt.claim.version
         if verb is None:
-            return partial(
-                self._transitions.finish, version, blocked(unknown_verb(claim.verb, self._verbs.runnable)), {}
-            )
+            return self._without_its_verb(claim)
         storage = JobStorage(
             version.scope, self._store, self._resources.blobs, self._settings, self._verbs.recipes
         )
@@ -149,6 +147,14 @@ class Runner:
             attempt.performing = False
         if isinstance(ending, Done):
             attempt.trace.add_run_steps(ending.findings.steps)
+            # During an upgrade, a pack's other version may know a field that this one refuses.
+            unread = (
+                ending.findings.error
+                and ending.findings.error.code == Refusal.code
+                and not attempt.wrote_entry
+            )
+            if unread and (change := self._to_another_version(claim)):
+                return change
             if (
                 self._waits_out_outages
                 and ending.findings.outcome == "blocked"
@@ -161,6 +167,23 @@ class Runner:
             )
         pause = replace(ending, columns=_progress_made(verb, claim)) if ending.entry else ending
         return partial(self._transitions.pause, claim, pause, attempt.spent_seconds, storage.new_nouns)
+
+    def _without_its_verb(self, claim: Claim) -> Change:
+        if claim.journaled:
+            message = f"{claim.needs} no longer has the verb {claim.verb}. Restore it, and retry the job"
+            return partial(
+                self._transitions.fail, claim.version, JobError(code="workflow_changed", message=message)
+            )
+        refusal = blocked(unknown_verb(claim.verb, self._verbs.runnable))
+        return self._to_another_version(claim) or partial(
+            self._transitions.finish, claim.version, refusal, {}
+        )
+
+    def _to_another_version(self, claim: Claim) -> Change | None:
+        """Once only, for a pack's job that has not begun."""
+        if claim.needs and "@" not in claim.needs and (needs := self._verbs.other_version(claim.verb)):
+            return partial(self._transitions.requeue, claim.version, needs=needs)
+        return None
 
     def _write_entry(
         self, attempt: Attempt, verb: Verb[Any], storage: JobStorage, entry: StoredEntry, seconds: float

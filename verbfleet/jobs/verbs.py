@@ -83,6 +83,20 @@ class Verbs:
                     raise NotFound(f"the pack {pack.name} did not load: {pack.error}", code="verb_not_found")
             raise unknown_verb(name, [*self.builtin, *known])
 
+    def other_version(self, name: str) -> str | None:
+        """The last started `pack@version` that has this verb, unless it is this process's."""
+        having = [each for each in self.manifests() if any(verb.name == name for verb in each.verbs)]
+        wanted = [f"{each.name}@{each.version}" for each in having]
+        if self.get(name) is not None:  # It could run here, so it must not wait for a worker that is gone.
+            alive = {
+                need
+                for worker in self._store.workers.alive()
+                for pack in worker.packs
+                for need in pack.provides
+            }
+            wanted = [need for need in wanted if need in alive]
+        return wanted[-1] if wanted and wanted[-1] not in self.packs.provides else None
+
     def role_for(self, name: str, request: JsonObject) -> Role:
         if name in self.builtin:
             return self.builtin[name].role_for(request)

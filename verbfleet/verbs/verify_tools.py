@@ -38,8 +38,7 @@ def verify_tools(request: VerifyRequest, context: Context) -> Done:
         f"the pack {pack.name}: {why}" for pack in packs if (why := pack.error or pack.nodes_error)
     ]:
         error = error or Refusal("; ".join(faults), code="tools_not_verified")
-    if packs:
-        checks["packs-pass"] = not faults
+    checks["packs-pass"] = not faults
     details = {"packs": [pack.to_json() for pack in packs]}
     return conclude(VERB, report, checks, error=error, sandbox=verification.sandbox_level, details=details)
 

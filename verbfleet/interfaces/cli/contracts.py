@@ -12,7 +12,9 @@ def show_catalog(contracts: Iterable[Contract]) -> None:
     nodes = list(contracts)
     width = max(len(node.node_id) for node in nodes)
     for node in nodes:
-        mark = "[quarantined] " if node.quarantined else "[adopted] " if node.origin == "adopted" else ""
+        mark = (
+            "[quarantined] " if node.quarantined else "" if node.origin == "builtin" else f"[{node.origin}] "
+        )
         say(plain(node.node_id.ljust(width), "bold"), mark + node.summary)
     say(plain("\nPorts and parameters: verbfleet nodes NODE", "dim"))
 

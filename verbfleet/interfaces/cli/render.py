@@ -30,7 +30,7 @@ STYLES = {
 
 
 def show_job(job: Job) -> None:
-    if job.needs and job.entries:
+    if "." in job.verb and job.entries:
         show_entries(job.entries)
     if job.steps:
         show_steps(job.steps)
@@ -84,7 +84,7 @@ def _show_question(job: Job, question: Question) -> None:
 
 
 def _view_of(job: Job) -> str:
-    if job.view or job.needs:
+    if job.view or "." in job.verb:
         return job.view or ""
     from verbfleet.verbs.registry import VERBS  # Slow to import, but release 0.1.0 left `view` unset.
 

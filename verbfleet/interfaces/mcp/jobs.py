@@ -21,7 +21,7 @@ def job_view(job: Job) -> JsonObject:
     """The job without its empty fields, and what the agent can do next."""
     fields = job.to_json()
     shown = {key: fields[key] for key in (*_FIRST, *fields) if fields[key] not in (None, [], {})}
-    if not job.needs:  # A built-in verb's journal would only take up the agent's context.
+    if "." not in job.verb:  # A built-in verb's journal would only take up the agent's context.
         shown.pop("entries", None)
     if job.workflow_receipt:
         shown["workflow_receipt"] = job.workflow_receipt.signed_part()

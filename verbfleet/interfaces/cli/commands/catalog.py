@@ -75,11 +75,16 @@ def _request_schemas() -> dict[str, dict[str, Any]]:
 
 
 def _catalog() -> Mapping[str, Contract]:
-    """Asks the fleet only where it may have adopted nodes, since connecting takes longer than the rest."""
+    """Asks the fleet only where it may have further nodes, since connecting takes longer than the rest."""
+    from importlib.metadata import entry_points
+
     from verbfleet.store.database.adoption_check import may_have_adopted_nodes
 
     remote = os.environ.get("VERBFLEET_URL") or os.environ.get("VERBFLEET_DATABASE_URL")
-    if not (remote or may_have_adopted_nodes(Path(os.environ.get("VERBFLEET_HOME") or ".verbfleet"))):
+    has_packs = bool(entry_points(group="verbfleet.packs"))
+    if not (
+        remote or has_packs or may_have_adopted_nodes(Path(os.environ.get("VERBFLEET_HOME") or ".verbfleet"))
+    ):
         return builtin_catalog()
     from verbfleet.interfaces.cli.session import Session
 
