@@ -1,14 +1,17 @@
+import io
 import json
 
 import pytest
 
 from tests.support.bundles import members_of, packed
+from tests.support.databases import KINDS, new_database
 from tests.support.flows import Lab, value_of
 from tests.support.recipes import AB
-from verbfleet import Refusal
+from verbfleet import BlobRef, Refusal
 from verbfleet.errors import Conflict
 from verbfleet.interfaces.client.receipts import verify_bundle
 from verbfleet.schemas.canonical import digest
+from verbfleet.store.maintenance.gc import remove_old
 
 
 def fan(flow, request):
@@ -55,7 +58,16 @@ def test_one_caller_answers_for_all_below_a_parent_and_only_so_many_are_open(lab
     assert value_of(job) == [0, 2, 4, 6, 8]
 
 
-def test_a_retry_keeps_the_children_that_were_done_and_resumes_the_others(lab):
+@pytest.fixture(params=KINDS)
+def either_lab(request, tmp_path):
+    with Lab(database_url=new_database(request.param, tmp_path)) as lab:
+        lab.reset()
+        yield lab
+
+
+def test_a_retry_keeps_the_children_that_were_done_and_resumes_the_others(either_lab):
+    lab = either_lab
+
     def child(flow, request):
         flow.step("effect", lab.counted(request["n"]))
         return request["n"] == 0 or flow.ask("go", bool, prompt="?")
@@ -113,3 +125,30 @@ def test_a_workflows_receipt_covers_its_request_answers_and_children_and_no_byte
         path.write_bytes(packed(members | {name: body[:20][::-1] + body[20:]}))
         with pytest.raises(Refusal):
             verify_bundle(path, [keys])
+
+
+def test_gc_keeps_what_a_waiting_workflow_its_retry_and_the_store_name(either_lab):
+    lab = either_lab
+
+    def child(flow, request):
+        return "from the child"
+
+    def remember(flow) -> list[BlobRef]:
+        flow.store["kept"] = flow.save(b"in the store")
+        return [flow.save(b"in a large result")] * 1000
+
+    def patient(flow, request):
+        saved, called = flow.step("remember", remember, flow), flow.call("child", "lab.child", {})
+        flow.ask("go", bool, prompt="?")
+        stored = BlobRef.model_validate(flow.step("recall", lambda: flow.store["kept"]))
+        return [flow.read(saved[0]).decode(), flow.read(stored).decode(), called.result["value"]]
+
+    waiting = lab.wait(lab.retry(lab.cancel(lab.start(patient, child))))
+    lab.upload(io.BytesIO(b"unused"))
+    removed = remove_old(lab._fleet.store.database, lab._fleet.blobs, 0, 0)
+    assert (removed.jobs, removed.blobs) == (0, 1)
+    assert value_of(lab.wait(lab.answer(waiting, True))) == [
+        "in a large result",
+        "in the store",
+        "from the child",
+    ]

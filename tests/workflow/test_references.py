@@ -1,7 +1,9 @@
 import pytest
+from pydantic import BaseModel
 
 from tests.support.flows import first_rows, value_of
 from tests.support.recipes import recipe, step
+from verbfleet import BlobRef, Flow
 
 READ = recipe(step("read", "ingest.csv_rows"))
 QUERY = recipe({"step_id": "same", "sql": "select * from given"})
@@ -44,6 +46,22 @@ def test_a_workflows_file_is_a_runs_input_and_personal_data_stays_out_of_the_cac
         second = lab.run(QUERY, {"given": reference(first, "rows")})
         assert first.receipt.memo_hits == second.receipt.memo_hits == []
     assert first_rows(lab, second, "same") == [{"name": "Ada"}]
+
+
+def test_a_workflows_field_gets_a_runs_output_as_a_value_or_as_a_file(lab):
+    class Request(BaseModel):
+        rows: list[dict]
+        file: BlobRef | None
+
+    def read(flow: Flow, request: Request) -> dict:
+        return {"value": [request.rows, flow.read(request.file).decode()]}
+
+    given = reference(lab.run(READ, {"raw_csv": "z,a\n1,2\n"}), "rows")
+    lab.crash()
+    assert value_of(lab.start(read, request={"rows": given, "file": given})) == [
+        [{"z": 1, "a": 2}],
+        '[{"z":1,"a":2}]',
+    ]
 
 
 @pytest.mark.parametrize(

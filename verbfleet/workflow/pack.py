@@ -25,6 +25,7 @@ from verbfleet.workflow.context import Context
 from verbfleet.workflow.durable import run_workflow
 from verbfleet.workflow.flow import Flow
 from verbfleet.workflow.pack_nodes import NodeSource
+from verbfleet.workflow.references import is_reference, read_fields
 from verbfleet.workflow.steps import Duration, describe, seconds_of
 from verbfleet.workflow.values import Shape
 from verbfleet.workflow.verb import Done, Ending, Verb
@@ -186,9 +187,15 @@ class _AnyRequest(Request):
 
 
 def _run(function: F, request: Shape, product: Shape, context: Context, flow: Flow) -> Done:
-    name = context.verb.name
+    name, document = context.verb.name, json.loads(context.claim.request)
+    if references := {key: given for key, given in document.items() if is_reference(given)}:
+        # In a step, since the jobs that they name may be deleted while this one waits.
+        fields, personal = flow.step(
+            "$output", lambda: read_fields(context.storage, references, request.schema)
+        )
+        document, flow.personal_data = document | fields, flow.personal_data or personal
     try:
-        value = function(flow, request.parse(json.loads(context.claim.request), f"the {name} request"))
+        value = function(flow, request.parse(document, f"the {name} request"))
     except VerbfleetError:
         raise
     except (Exception, SystemExit) as error:

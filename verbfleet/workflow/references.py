@@ -30,12 +30,34 @@ def read_inputs_document(storage: JobStorage, value: Any, what: str = "inputs") 
     """
     inputs = RunInputs.read(storage.resolve(value, what))
     for port, given in inputs.inputs.items():
-        if isinstance(given, dict) and given.keys() == {"$output"}:
+        if is_reference(given):
             reference = OutputRef.parse(given["$output"], f"the $output for {clip(port, 130)!r}")
             job = _finished(storage, reference.job)
             inputs.inputs[port] = _as_input(storage, job, reference.name)
             inputs.contains_personal_data |= _is_personal(storage, job)
     return inputs
+
+
+def read_fields(storage: JobStorage, references: JsonObject, schema: JsonObject) -> tuple[JsonObject, bool]:
+    """What the references in a request's fields stand for, and whether any is personal data.
+
+    A field that takes a `BlobRef` gets a stored file, and any other the value.
+    """
+    found, personal = {}, False
+    for name, given in references.items():
+        reference = OutputRef.parse(given["$output"], f"the $output for {clip(name, 130)!r}")
+        job = _finished(storage, reference.job)
+        if "/BlobRef" in json.dumps(schema.get("properties", {}).get(name)):
+            found[name] = _as_input(storage, job, reference.name)
+        else:
+            value = read_output(storage, job.id, reference.name)
+            found[name] = value.to_json() if isinstance(value, BlobRef) else value
+        personal |= _is_personal(storage, job)
+    return found, personal
+
+
+def is_reference(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"$output"}
 
 
 def read_output(storage: JobStorage, job_id: str, name: str) -> Any:

@@ -41,6 +41,8 @@ class SchemaForm:
         """Raises a Refusal if the value does not fit. The panel then keeps what was typed."""
         value = self.panel.read(form)
         for field in self.panel.fields.values():
+            if field.path[1:] and field.path[0] in self._schema.get("required", ()):
+                value.setdefault(field.path[0], {})
             chosen = form.get(field.name)
             if isinstance(field.editor, File) and isinstance(chosen, UploadFile) and chosen.filename:
                 name = Path(chosen.filename)
@@ -73,6 +75,11 @@ def _for_people(schema: Any) -> Any:
         return {"x-file": True}
     if schema.get("type") == "boolean" and "default" not in schema:
         return {key: value for key, value in schema.items() if key != "type"} | {"oneOf": YES_OR_NO}
+    if {"number", "string"} <= {
+        str(kind.get("type")) for kind in schema.get("anyOf", ()) if isinstance(kind, dict)
+    }:
+        # A Decimal is either, and loses no digit as text.
+        return {key: value for key, value in schema.items() if key != "anyOf"} | {"type": "string"}
     shown = {key: _for_people(value) for key, value in schema.items()}
     if isinstance(shown.get("$defs"), dict):  # A model's class name is no label for the field that holds it.
         shown["$defs"] = {
