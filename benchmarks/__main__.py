@@ -10,12 +10,13 @@ import psutil
 from benchmarks.fleet import through_a_fleet
 from benchmarks.peers import against_peers, at_scale
 from benchmarks.report import Report
+from benchmarks.sql import against_duckdb, in_little_memory
 from benchmarks.startup import start_up
 from benchmarks.workflows import steps_beside_dbos, waiting_jobs
 
 
 def main() -> None:
-    parts = ("peers", "fleet", "scale", "steps", "waiting", "startup")
+    parts = ("sql", "sql-memory", "peers", "fleet", "scale", "steps", "waiting", "startup")
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")
@@ -26,6 +27,10 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, {memory}, {platform.machine()}, Python {platform.python_version()}\n")
     report, wanted = Report(), arguments.only or parts
     with tempfile.TemporaryDirectory() as folder:
+        if "sql" in wanted:
+            against_duckdb(report, Path(folder))
+        if "sql-memory" in wanted:
+            in_little_memory(report, Path(folder))
         if "peers" in wanted:
             against_peers(report, arguments.peers, Path(folder))
         if "fleet" in wanted:

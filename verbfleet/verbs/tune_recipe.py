@@ -71,8 +71,12 @@ def _checked(request: TuneRequest, given: GivenRecipe, context: Context) -> str:
     plan = given.compile(context.catalog)
     if not any(request.weights.values()):
         raise Refusal("weights: all are 0, so every variant would tie")
-    if not any(port.port_type == "metrics" for step in plan.steps.values() for port in step.outputs):
-        raise Refusal("no step of the baseline has a metrics output to score", code="metric_not_found")
+    if not any(
+        port.port_type in ("metrics", "dataset") for step in plan.steps.values() for port in step.outputs
+    ):
+        raise Refusal(
+            "no step of the baseline has metrics, or a dataset of one row, to score", code="metric_not_found"
+        )
     bind_entries(plan, read_inputs(request.inputs, given, context.storage)[0].inputs)
     return context.storage.keep_bytes(given.body)
 

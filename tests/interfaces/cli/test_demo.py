@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,7 @@ def test_the_installed_demo_gives_the_packs_digests_and_reuses_the_other_workers
     env["PATH"] = os.environ["PATH"] if broker == "redis-server" else str(empty)
     said = run(venv / "bin/verbfleet", "demo", cwd=empty, env=env)
     assert f"a broker ({broker}" in said
+    assert re.search(r"2015 +12 +284.5 +24 +25.0", said) and re.search(r"monthly +sql.query +reused", said)
     assert [digest in said for digest in expected] == [True] * 4
     assert "worker-2 ran 5 steps and reused 7 that worker-1 had computed" in said
     assert list(empty.iterdir()) == []

@@ -192,9 +192,7 @@ class Query:
                 )
         elif "VARCHAR" in message:
             message += " TRY_CAST converts text, and `ingest.dataset` can read a column as another type"
-        offset = None
-        if "position" in error:
-            offset = len(f"DESCRIBE {self.sql}"[: int(error["position"])].encode()) - DESCRIBE_BYTES
+        offset = int(error["position"]) - DESCRIBE_BYTES if "position" in error else None
         return QueryFailure(message.rstrip("!."), self.sql, offset, suggestion)
 
 

@@ -40,8 +40,7 @@ def parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Tree:
     parsed = json.loads(text)
     if parsed.get("error_type") == "parser":
         position = parsed.get("position")
-        offset = len(sql[: int(position)].encode()) if position else None
-        raise QueryFailure(parsed["error_message"], sql, offset)
+        raise QueryFailure(parsed["error_message"], sql, int(position) if position else None)
     if parsed["error"] and (pivot := re.search(rb"(?i)\bpivot(_wider)?\b", sql.encode())):
         message = "PIVOT must list its values, as in ON month IN ('Jan', 'Feb'), or it is two statements"
         raise QueryFailure(message, sql, pivot.start())

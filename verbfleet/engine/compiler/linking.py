@@ -107,6 +107,11 @@ class LinkedRecipe:
             elif source := self.contracts.get(others[name]):
                 tables = [output.name for output in source.outputs if output.port_type in TABULAR]
                 port = port or ("rows" if "rows" in tables else tables[0] if len(tables) == 1 else "")
+                if port not in ("", *(outputs := [output.name for output in source.outputs])):
+                    self.unread.add(step_id)
+                    message = f"{where}: step {others[name]!r} has no output {port!r}"
+                    yield fault("port_not_found", message, place, closest(port, outputs))
+                    continue
                 if port:
                     edge = Edge.model_construct(
                         src_step=others[name], src_port=port, dst_step=step_id, dst_port=table

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.engine.compiler.checks import Checker
 from verbfleet.engine.compiler.diagnostics import refusal
 from verbfleet.engine.compiler.graph import kahn_order, step_parents
-from verbfleet.engine.compiler.linking import MAX_QUERY_LENGTH, LinkedRecipe, Queries, queries_in
+from verbfleet.engine.compiler.linking import Queries, link
 from verbfleet.engine.compiler.params import resolve_params
 from verbfleet.schemas.canonical import JsonObject, digest
 from verbfleet.schemas.contract import Contract, PortType
@@ -127,21 +126,14 @@ class Plan:
 
 def compile_recipe(recipe: Recipe, catalog: Mapping[str, Contract]) -> Plan:
     """Raises a Refusal that lists every independent fault."""
-    texts = [
-        text for text in dict.fromkeys(queries_in(recipe, catalog).values()) if len(text) <= MAX_QUERY_LENGTH
-    ]
-    queries: Queries = {}
-    if texts:
-        assert isinstance(catalog, Catalog) and catalog.parse_queries, "this catalog cannot parse queries"
-        queries = catalog.parse_queries(texts)
-    linked = LinkedRecipe(recipe, catalog, queries)
+    linked = link(recipe, catalog)
     if faults := list(Checker(linked, catalog).faults()):
         raise refusal(faults)
     declared = {step.step_id: step for step in recipe.steps}
     steps: dict[str, PlanStep] = {}
     for step_id in kahn_order(step_parents(linked.recipe)):
         steps[step_id] = _plan_step(declared[step_id], linked.contracts[step_id], linked.recipe, steps)
-    return Plan(recipe, steps, queries)
+    return Plan(recipe, steps, linked.queries)
 
 
 def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[str, PlanStep]) -> PlanStep:

@@ -234,12 +234,12 @@ class Run(RunState):
         return outputs
 
     def _store_dataset(self, port: PortRef) -> None:
-        """A cached dataset's parts may be gone, since `gc` keeps only those of a job's outputs."""
+        """A cached dataset's parts may be damaged, or gone: `gc` keeps only those of a job's outputs."""
 
         def manifest() -> JsonObject:
             return dict(self.found[port.step_id]["ports"][port.port]["manifest"])
 
-        if not all(self._context.blobs.touch(self._context.scope, pin) for pin in pins_of([manifest()])):
+        if not all(self._context.blobs.reuse(self._context.scope, pin) for pin in pins_of([manifest()])):
             self._holding([port], lambda: self._executor.files.store(manifest()))
 
     def _described(self, port: PortRef) -> JsonObject | None:

@@ -7,6 +7,7 @@ from verbfleet.engine.cache.steps import StepCache
 from verbfleet.engine.compiler.entries import Entry, unfit_entry
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ENTRY, ExecutorClient
+from verbfleet.engine.run.workspace_files import pins_of
 from verbfleet.schemas.canonical import JsonObject, digest
 
 
@@ -69,6 +70,7 @@ class Inputs:
     def _read_table(self, entry: Entry) -> JsonObject:
         table = self._executor.read_dataset(entry)
         if self._cache and self._may_write:
-            self._executor.files.store(table["manifest"])
+            if entry.data is not None or pins_of([table["manifest"]]) != [entry.pin]:
+                self._executor.files.store(table["manifest"])
             self._cache.write({dataset_key(self._context.scope, entry): table})
         return table

@@ -1,15 +1,18 @@
-"""The demo: three recipes on a temporary fleet, then a variant that reuses the other worker's steps."""
+"""The demo: recipes on a temporary fleet, and variants of them that reuse the other worker's steps."""
 
 import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from rich.syntax import Syntax
+
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.errors import VerbfleetError
 from verbfleet.interfaces.cli.render import STYLES, show_job, show_value
 from verbfleet.interfaces.cli.terminal import err, out, plain, say, table
 from verbfleet.interfaces.client.client import Client
+from verbfleet.schemas.documents import MAX_YAML_BYTES, read_document
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.recipe import Recipe
 from verbfleet.settings import Settings
@@ -21,6 +24,7 @@ TOUR = {"tabular-anomaly-triage": FIRST, "document-signal-digest": SECOND, BASEL
 CHANGED_STEP = "score_arm_b"
 CHANGE = {"weights_csv": "11.5,0.012", "bias": -2.5}
 WAIT_SECONDS = 300
+FILES = Path(__file__).with_name("demo_files")
 
 
 def run_demo() -> None:
@@ -37,15 +41,33 @@ def run_demo() -> None:
             fleet.processes.start([fleet.worker(name, 1, [name]) for name in (FIRST, SECOND)])
         say(f"A temporary fleet is up: {FIRST}, {SECOND} and a broker ({kind}).\n")
         with Client(home=fleet.home, broker_url=fleet.broker_url) as client:
+            _show_queries(client)
             for recipe_id, worker in TOUR.items():
                 out.rule(plain(f"{recipe_id} on {worker}", "bold"), align="left")
                 show_job(_run(client, worker, recipe_id))
                 out.print()
             _show_variant(client)
     say("\nThe fleet is stopped and its files are removed. To go on:\n")
+    say("  verbfleet run query.sql -i orders=orders.csv       ", plain("# your own SQL and file", "dim"))
     say("  verbfleet run tabular-anomaly-triage --out results ", plain("# no broker needed", "dim"))
     say("  verbfleet nodes                                    ", plain("# what recipes are made of", "dim"))
     say("  verbfleet up                                       ", plain("# a fleet that stays up", "dim"))
+
+
+def _show_queries(client: Client) -> None:
+    out.rule(plain(f"SQL on four years of Seattle's weather, on {FIRST}", "bold"), align="left")
+    recipe = read_document(FILES / "recipe.yaml", MAX_YAML_BYTES)
+    for step in recipe["steps"]:
+        say(plain(step["step_id"], "bold"))
+        out.print(Syntax(step["sql"], "sql", theme="ansi_dark", word_wrap=True))
+    inputs = {"weather": client.upload(FILES / "seattle-weather.csv")}
+    show_job(_run(client, FIRST, recipe, inputs=inputs))
+    out.print()
+    out.rule(plain(f"The driest months instead, on {SECOND}", "bold"), align="left")
+    recipe["steps"][-1]["sql"] = recipe["steps"][-1]["sql"].replace("rain_mm desc", "rain_mm")
+    recipe["steps"][-1]["step_id"] = "driest"
+    show_job(_run(client, SECOND, recipe, inputs=inputs))
+    out.print()
 
 
 def _show_variant(client: Client) -> None:
