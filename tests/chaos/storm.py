@@ -2,17 +2,20 @@
 
 import contextlib
 import random
+import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 from kombu.exceptions import OperationalError
+from redis import ResponseError
 from sqlalchemy import func, select
 
 from tests.support.fleet import RealFleet
 from tests.support.servers import Postgres, eventually
-from tests.support.workload import audit, count, known_runs
+from tests.support.workload import alter_cache, audit, count, known_runs
+from verbfleet.engine.cache.redis_index import ENTRY
 from verbfleet.errors import Unavailable
 from verbfleet.store.database.jobs import IS_OPEN
 from verbfleet.store.database.tables.jobs import jobs
@@ -20,6 +23,7 @@ from verbfleet.store.maintenance import gc
 
 BATCH_CASES = 5
 KINDS = ["kill_slot", "kill_worker", "freeze_worker", "empty_redis", "flush_cache", "collect_garbage"]
+KINDS += ["fill_redis", "alter_cache"]
 
 
 def patiently(action):
@@ -62,6 +66,26 @@ class Faults:
     def flush_cache(self):
         self._fleet.fleet.cache.clear()
 
+    def fill_redis(self):
+        redis = self._fleet.redis.client()
+        redis.config_set("maxmemory", 1)
+        time.sleep(self._fleet.settings.lease_seconds)
+        redis.config_set("maxmemory", 0)
+
+    def alter_cache(self):
+        """Entries get other digests and numbers, and values other bytes. A worker must believe none."""
+        redis = self._fleet.redis.client()
+        eventually(
+            lambda: alter_cache(redis, lambda body: re.sub(rb"(?<=[0-9])[1-8]", b"9", body)) or self._idle()
+        )
+        for name in redis.scan_iter(f"{ENTRY}value:*"):
+            redis.set(name, (redis.get(name) or b"=")[:-8] + b"tampered", keepttl=True, xx=True)
+
+    def freeze_postgresql(self):
+        self._postgres.freeze()
+        time.sleep(self._fleet.settings.database_timeout_seconds * 1.2)
+        self._postgres.resume()
+
     def collect_garbage(self):
         self._fleet.fleet.cache.collect(time.time())
         patiently(lambda: gc.remove_old(self._fleet.store.database, self._fleet.fleet.blobs, 86_400, 60))
@@ -73,6 +97,9 @@ class Faults:
     def require_all_alive(self):
         for worker in self._workers:
             assert worker.process.poll() is None, f"{worker.name} died by itself:\n{worker.output()[-4000:]}"
+
+    def _idle(self):
+        return not patiently(lambda: count(self._fleet.store, IS_OPEN))
 
     def _busy_worker(self):
         """A fault that hits an idle worker shows little."""
@@ -108,7 +135,7 @@ class Callers:
             self.sent += 1
 
     def resend_unaccepted(self):
-        """Until a worker accepts it, a plain message is only as safe as the broker, which was emptied."""
+        """Until a worker accepts it, a plain message is as safe as the broker, which lost or refused it."""
         unaccepted = [job_id for job_id in self.plain if not self._fleet.store.jobs.get(job_id)]
         for job_id in unaccepted:
             self._send_plain(job_id)
@@ -131,7 +158,7 @@ class Callers:
 
     def _send_plain(self, job_id):
         options = {"task_id": job_id, "queue": "verbfleet", "ignore_result": True, "retry": False}
-        with contextlib.suppress(OperationalError):
+        with contextlib.suppress(OperationalError, ResponseError):
             self._fleet.celery.send_task("verbfleet.run-recipe", kwargs=self.plain[job_id], **options)
 
 
@@ -142,12 +169,19 @@ def storm(folder, *, database, total, rounds, seed, lease_seconds, concurrency, 
     with contextlib.ExitStack() as stack:
         postgres = stack.enter_context(Postgres()) if database == "postgresql" else None
         url = postgres and postgres.new_database()
-        fleet = stack.enter_context(RealFleet(folder, database_url=url, lease_seconds=lease_seconds))
+        fleet = stack.enter_context(
+            RealFleet(
+                folder,
+                database_url=url,
+                lease_seconds=lease_seconds,
+                database_timeout_seconds=lease_seconds * 1.5,
+            )
+        )
         faults, callers = (
             Faults(fleet, postgres, draw, concurrency),
             Callers(fleet, runs, random.Random(seed)),
         )
-        kinds = [*KINDS, "restart_postgresql"] if postgres else KINDS
+        kinds = [*KINDS, "restart_postgresql", "freeze_postgresql"] if postgres else KINDS
         plan = draw.sample(kinds * rounds, len(kinds) * rounds)
         began = time.monotonic()
         with ThreadPoolExecutor(1) as background:
@@ -160,7 +194,7 @@ def storm(folder, *, database, total, rounds, seed, lease_seconds, concurrency, 
                 say(f"{time.monotonic() - began:6.1f} s  {kind}")
                 getattr(faults, kind)()
                 sending.result()
-                if kind == "empty_redis":
+                if kind in ("empty_redis", "fill_redis"):
                     patiently(callers.resend_unaccepted)
         _wait_until_ended(fleet, total, faults)
         eventually(lambda: not count(fleet.store, IS_OPEN), "the batches to end", 120)
@@ -172,7 +206,7 @@ def storm(folder, *, database, total, rounds, seed, lease_seconds, concurrency, 
             "runs": len(callers.expected),
             "batches": len(callers.batches),
             "sent by plain Celery": len(callers.plain),
-            "of those, sent again after Redis was emptied": callers.resent,
+            "of those, sent again after Redis was emptied or full": callers.resent,
             "jobs rescued": count(fleet.store, jobs.c.crashes > 0),
             "most crashes of one job": fleet.store.database.first(select(func.max(jobs.c.crashes)))[0],
             "faults": dict(Counter(plan)),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from verbfleet.errors import Conflict, NotFound, Refusal, TooLarge, Unavailable
+from verbfleet.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge, Unavailable
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import PIN, canonical, compact, require_json
 from verbfleet.schemas.job import DEFAULT_QUEUE, DEFAULT_SCOPE, Findings, Job, JobError, Meta
@@ -30,6 +30,7 @@ class Sender:
     queue: str = DEFAULT_QUEUE
     trusted: bool = True
     """Whether a request's `meta` may name another scope and actor."""
+    allowed_queues: Collection[str] | None = None
     priority: int = 0
     labels: Mapping[str, str] | None = None
     traceparent: str | None = None
@@ -46,6 +47,11 @@ class Sender:
         if not self.trusted:
             return sender
         return replace(sender, scope=meta.scope or self.scope, actor=meta.actor or self.actor)
+
+    def require_allowed(self, queue: object) -> None:
+        if isinstance(queue, str) and self.allowed_queues is not None and queue not in self.allowed_queues:
+            allowed = ", ".join(self.allowed_queues)
+            raise Forbidden(f"this token may not use the queue {clip(queue, 80)!r}; it may use {allowed}")
 
     def job(self, job_id: str, verb: str, request: str, key: str | None = None) -> NewJob:
         return NewJob(

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical, compact
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Job, JobError, JobPage, Question, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobError, JobPage, JobWarning, Question, State
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
@@ -33,6 +33,7 @@ from verbfleet.workflow.answers import require_answerer, require_fitting
 
 if TYPE_CHECKING:
     from verbfleet.engine.run.dataset_reader import DatasetReader
+    from verbfleet.jobs.erasure import Eraser
     from verbfleet.receipts.lookup import ReceiptLookup
     from verbfleet.workflow.resources import WorkerResources
 
@@ -61,6 +62,8 @@ class ServiceDependencies(Protocol):
     @property
     def resources(self) -> "WorkerResources": ...
 
+    def eraser(self) -> "Eraser": ...
+
 
 class JobService:
     """A `client.transport.Transport`. It costs nothing to make one per request."""
@@ -85,7 +88,7 @@ class JobService:
         job = self._store.jobs.get(job_id)
         if job is None or (job.scope != self.scope and job_id not in self._sent_elsewhere):
             raise NotFound(f"there is no job {clip(job_id, 80)!r} in scope {self.scope!r}")
-        return job
+        return self._with_queue_warning(job)
 
     def wait(self, job_id: str, timeout: float | None, watch: Callable[[Job], None] | None = None) -> Job:
         """Rides out a database outage of up to two leases, as the job itself does."""
@@ -116,6 +119,7 @@ class JobService:
         limit: int = 50,
         cursor: str | None = None,
         with_children: bool = True,
+        labels: Mapping[str, str] | None = None,
     ) -> JobPage:
         if not 1 <= limit <= MAX_PAGE:
             raise Refusal(f"a page holds from 1 to {MAX_PAGE} jobs, not {limit}")
@@ -128,6 +132,7 @@ class JobService:
             limit=limit,
             cursor=cursor,
             with_children=with_children,
+            labels=labels,
         )
 
     def request(self, job_id: str) -> Any:
@@ -203,8 +208,20 @@ class JobService:
         self._fleet.dispatcher.before_accepting()
         request = compact(self._store.jobs.request(job.id)).decode()
         key = f"retry\t{job.id}"  # No caller's key has a tab in it.
-        new = Sender(job.scope, job.actor, job.queue).job(new_job_id(), job.verb, request, key)
+        sender = replace(self._sender, scope=job.scope, actor=job.actor, queue=job.queue)
+        new = replace(sender, priority=job.priority, labels=job.labels).job(
+            new_job_id(), job.verb, request, key
+        )
         return self._announce(self._fleet.intake.accept(replace(new, retry_of=job.id)))
+
+    def erase(self, job_id: str) -> Erased:
+        return self._fleet.eraser().job(self.job(job_id))
+
+    def erase_scope(self, scope: str) -> Erased:
+        """The caller names its own scope, so that a token or a setting for another erases nothing."""
+        if scope != self.scope:
+            raise NotFound(f"this caller works in the scope {self.scope!r}, and can erase no other")
+        return self._fleet.eraser().scope(scope)
 
     def put_noun(self, document: Any) -> str:
         body = self._fleet.intake.encode(document, "the document", canonical)
@@ -292,6 +309,13 @@ class JobService:
         if admission.is_new:
             updates = JobUpdates(settled=[job]) if job.ended else JobUpdates(new=[QueuedJob.of(job)])
             self._fleet.dispatcher.announce(updates)
+        return self._with_queue_warning(job)
+
+    def _with_queue_warning(self, job: Job) -> Job:
+        with suppress(Unavailable):  # The job is accepted, whatever becomes of this.
+            if job.state == "queued" and not self._fleet.dispatcher.is_served(job.queue):
+                message = f"no live worker serves the queue {job.queue!r}; the job waits until one does"
+                job.warnings.append(JobWarning(code="queue_unserved", message=message))
         return job
 
 

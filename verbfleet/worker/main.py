@@ -64,7 +64,6 @@ class Worker:
             Meta.parse({"queue": require_queue(queue)}, f"--queue {queue!r}")
         self._stop = StopSignal()
         self._info: WorkerInfo
-        self._provides: list[str]
         self._handler: MessageHandler
 
     def run(self) -> int:
@@ -90,7 +89,7 @@ class Worker:
         celery = self._app.Worker(
             hostname=self._publisher.hostname,
             concurrency=self._concurrency,
-            queues=[route_of(queue, need) for queue in self._queues for need in (None, *self._provides)],
+            queues=[route_of(queue, need) for queue in self._queues for need in (None, *self._info.provides)],
             consumer_cls=ResilientConsumer,
             without_mingle=True,
             without_gossip=True,
@@ -138,13 +137,10 @@ class Worker:
             this_release(),
             sandbox,
             (*map(fleet.resources.status_of, fleet.verbs.packs.loaded), *fleet.verbs.packs.broken),
+            tuple(NodeSets(fleet.store.metadata).register(fleet.resources.node_ids)),
         )
         for pack in fleet.verbs.packs.loaded:
             fleet.store.packs.register(fleet.resources.manifest_of(pack))
-        self._provides = [
-            *fleet.verbs.packs.provides,
-            *NodeSets(fleet.store.metadata).register(fleet.resources.node_ids),
-        ]
         fleet.store.workers.delete_dead()
         fleet.store.workers.heartbeat(self._info, fleet.settings.lease_seconds)
 

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from verbfleet.store.database.jobs import IS_OPEN
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.receipts import receipts
+from verbfleet.store.database.workers import this_release, version_of
 from verbfleet.store.store import Store
 
 RECENT_JOBS = 1000
@@ -15,6 +16,7 @@ RECENT_JOBS = 1000
 
 class WorkerStatus(BaseModel):
     name: str
+    version: str
     queues: list[str]
     concurrency: int
     running: int
@@ -47,6 +49,9 @@ class Unmet(BaseModel):
 
 
 class Status(BaseModel):
+    version: str
+    """Of the release that reports this."""
+    schema_revision: str | None
     workers: list[WorkerStatus]
     queues: list[QueueStatus]
     jobs: dict[str, int]
@@ -60,13 +65,16 @@ def fleet_status(store: Store) -> Status:
     groups = store.database.run(query.group_by(jobs.c.state, jobs.c.worker))
     running = {group.worker: group.jobs for group in groups if group.state == "running"}
     workers = [
-        WorkerStatus(**vars(worker), running=running.get(worker.name, 0)) for worker in store.workers.alive()
+        WorkerStatus(**vars(worker), version=version_of(worker.release), running=running.get(worker.name, 0))
+        for worker in store.workers.alive()
     ]
     by_state = {
         state: sum(group.jobs for group in groups if group.state == state)
         for state in ("queued", "running", "waiting")
     }
     return Status(
+        version=version_of(this_release()),
+        schema_revision=store.database.revision(),
         workers=workers,
         queues=_queues(store, workers),
         jobs=by_state,
@@ -92,8 +100,7 @@ def _unmet(store: Store) -> list[Unmet]:
     met = {
         (need, queue)
         for worker in store.workers.alive()
-        for pack in worker.packs
-        for need in pack.provides
+        for need in worker.provides
         for queue in worker.queues
     }
     query = select(jobs.c.needs, jobs.c.queue, func.count()).where(

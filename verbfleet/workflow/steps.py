@@ -213,7 +213,7 @@ class Step:
         (found,) = self._cache.read([key])
         blobs, scope = self._context.resources.blobs, self._context.scope
         with self._replay.fleet_errors():
-            if found is None or not all(blobs.touch(scope, pin) for pin in PIN.findall(found["value"])):
+            if found is None or not all(blobs.reuse(scope, pin) for pin in PIN.findall(found["value"])):
                 return False
         self._entry.state, self._entry.value, self._entry.wake_at = "done", found["value"], None
         self._replay.write(self._entry)

@@ -15,6 +15,7 @@ from verbfleet.interfaces.api.app import create_app
 SCOPE = "private-scope"
 NEEDS_NO_TOKEN = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
 NEEDS_OWNER = {"/v1/reviews/{review_pin}/adopt", "/v1/nodes/{node_id}/quarantine"}
+NEEDS_OWNER |= {"/v1/jobs/{job_id}", "/v1/scopes/{scope}"}  # For DELETE.
 OPEN_JOB_ROUTES = ("answer", "cancel", "retry")
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
@@ -50,6 +51,7 @@ def walk(real, ours):
             pin=ours.blob if "blobs" in route.path else ours.run["result_pin"],
             node_id="text.slugify",
             review_pin=ours.accepted,
+            scope=SCOPE,
         )
         for method in route.methods:
             options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
@@ -84,7 +86,7 @@ def test_no_route_shows_or_changes_what_another_scope_has(real, ours):
             else:
                 assert response.is_success, (call, response.text)
                 assert not [secret for secret in secrets if secret in response.text], call
-            if call[0] != "POST":
+            if call[0] not in ("POST", "DELETE"):
                 assert ours.submit.request(*call, **options).status_code == 200, call
     assert ours.submit.get(f"/v1/jobs/{ours.queued['id']}").json()["state"] == "queued"
 

@@ -73,7 +73,9 @@ def test_a_job_keeps_the_version_that_it_compiled_with(team, monkeypatch):
     newer = team.review(SECOND_VERSION, decision="accept").result_pin
     sandbox = team.fleet.resources.sandbox
     start = sandbox.fresh_child
-    monkeypatch.setattr(sandbox, "fresh_child", lambda *args: team.owner.adopt(newer) and start(*args))
+    monkeypatch.setattr(
+        sandbox, "fresh_child", lambda *args, **options: team.owner.adopt(newer) and start(*args, **options)
+    )
     assert slugs(run(team)) == ["hello-world", "a-b"]
     assert slugs(run(team)) == ["hello", "a-b"]
 
@@ -82,7 +84,7 @@ def batch_disturbed_by(change, team, monkeypatch):
     """Three cases, with the change made while the first runs."""
     sandbox = team.fleet.resources.sandbox
     start = sandbox.fresh_child
-    monkeypatch.setattr(sandbox, "fresh_child", lambda *args: change() and start(*args))
+    monkeypatch.setattr(sandbox, "fresh_child", lambda *args, **options: change() and start(*args, **options))
     batch = team.send("run-batch", recipe=slug_recipe(), cases=[{"raw_csv": TITLES}] * 3, use_cache=False)
     return [team.owner.job(case["job_id"]) for case in batch.result["cases"]]
 

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
 
 from verbfleet.engine.cache.base import Cache
 from verbfleet.schemas.canonical import JsonObject, compact, sha256
@@ -78,7 +79,9 @@ class StepCache:
 
     def _mac(self, key: str, body: bytes) -> bytes:
         """It covers the entry's key, and through their digests its values, so none can be swapped."""
-        return hmac.digest(self._cache.secret, key.encode() + b"\n" + body, "sha256").hex().encode()
+        return (
+            blake2b(key.encode() + b"\n" + body, key=self._cache.secret, digest_size=32).hexdigest().encode()
+        )
 
     def _value_key(self, digest: str) -> str:
         return f"value:{self._scope}:{digest}"

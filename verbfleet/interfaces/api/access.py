@@ -17,7 +17,7 @@ from verbfleet.jobs.service import JobService
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import ROLES, Job, Meta, Question, Role
+from verbfleet.schemas.job import DEFAULT_QUEUE, ROLES, Erased, Job, Meta, Question, Role
 from verbfleet.store.database.tokens import Tokens
 
 ACTOR_HEADER = "Verbfleet-Actor"
@@ -39,6 +39,8 @@ class Caller(Document):
     """The token's name. On a server that has no tokens, whatever the caller says."""
     scope: str
     role: Role
+    queues: list[str] | None = None
+    """Those that it may use, or null for any."""
 
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -67,7 +69,7 @@ class Authenticator:
         if secret is not None:
             if (token := self._tokens.find(secret)) is None:
                 raise Unauthenticated("the token is unknown or revoked")
-            return Caller(name=token.name, scope=token.scope, role=token.role)
+            return Caller(name=token.name, scope=token.scope, role=token.role, queues=token.queues)
         if self.needs_tokens():
             raise Unauthenticated("send a token as `Authorization: Bearer ...`, or set VERBFLEET_TOKEN")
         require_local(connection)
@@ -75,26 +77,33 @@ class Authenticator:
         Meta.parse({"actor": name}, f"the {ACTOR_HEADER} header")
         return Caller(name=name, scope=self.fleet.settings.scope, role="owner")
 
-    def service(self, caller: Caller) -> "CallerService":
-        return CallerService(self.fleet, caller, self._admissions[caller.scope])
+    def service(self, caller: Caller, traceparent: str | None = None) -> "CallerService":
+        return CallerService(self.fleet, caller, self._admissions[caller.scope], traceparent)
 
 
 class CallerService(JobService):
     """A service that holds its caller to their role, and their scope to its cap on queued jobs."""
 
-    def __init__(self, fleet: Fleet, caller: Caller, admission: threading.Lock) -> None:
-        super().__init__(fleet, Sender(caller.scope, caller.name, trusted=False))
+    def __init__(
+        self, fleet: Fleet, caller: Caller, admission: threading.Lock, traceparent: str | None
+    ) -> None:
+        queue = caller.queues[0] if caller.queues else DEFAULT_QUEUE
+        sender = Sender(caller.scope, caller.name, queue, False, caller.queues, traceparent=traceparent)
+        super().__init__(fleet, sender)
         self.caller = caller
         self._admission = admission
 
     def submit(self, verb: str, request: JsonObject) -> Job:
         self.caller.require(self._fleet.verbs.role_for(verb, request), f"this {verb} request")
         meta = request.get("meta")
+        self._sender.require_allowed(meta.get("queue") if isinstance(meta, dict) else None)
         with self._room(meta.get("idempotency_key") if isinstance(meta, dict) else None):
             return super().submit(verb, request)
 
     def retry(self, job_id: str) -> Job:
-        verb = self.job(job_id).verb
+        job = self.job(job_id)
+        self._sender.require_allowed(job.queue)
+        verb = job.verb
         self.caller.require(
             self._fleet.verbs.role_for(verb, self.request(job_id)), f"retrying this {verb} job"
         )
@@ -108,6 +117,14 @@ class CallerService(JobService):
     def quarantine(self, node_id: str) -> Contract:
         self.caller.require("owner", "quarantining a node")
         return super().quarantine(node_id)
+
+    def erase(self, job_id: str) -> Erased:
+        self.caller.require("owner", "erasing a job")
+        return super().erase(job_id)
+
+    def erase_scope(self, scope: str) -> Erased:
+        self.caller.require("owner", "erasing a scope")
+        return super().erase_scope(scope)
 
     def keep_blob(self, pin: str) -> bool:
         """Whether the blob is stored. If so it counts as just uploaded."""

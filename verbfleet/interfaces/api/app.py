@@ -10,7 +10,18 @@ from verbfleet.interfaces.api.guard import OriginGuard
 from verbfleet.interfaces.api.metrics import RequestMetrics, registry_for
 from verbfleet.interfaces.api.openapi import document_of, with_pack_verbs
 from verbfleet.interfaces.api.problems import handle_errors
-from verbfleet.interfaces.api.routes import health, jobs, mcp, nodes, outputs, packs, receipts, stored, verbs
+from verbfleet.interfaces.api.routes import (
+    erasure,
+    health,
+    jobs,
+    mcp,
+    nodes,
+    outputs,
+    packs,
+    receipts,
+    stored,
+    verbs,
+)
 from verbfleet.interfaces.api.waiting import Waiters
 from verbfleet.jobs.fleet import Fleet
 
@@ -27,10 +38,10 @@ def create_app(fleet: Fleet) -> FastAPI:
     )
     app.state.authenticator = Authenticator(fleet)
     app.state.waiters = Waiters(fleet)
-    app.state.metrics = registry_for(fleet.store)
+    app.state.metrics = registry_for(fleet)
     app.include_router(mcp.router_for(fleet))
     app.include_router(verbs.router_for(fleet.verbs.builtin.values()))
-    for routes in (jobs, outputs, receipts, stored, nodes, packs, health):
+    for routes in (jobs, erasure, outputs, receipts, stored, nodes, packs, health):
         app.include_router(routes.router)
     builtin = cache(lambda: document_of(app, fleet.verbs.builtin.values()))
     app.openapi = lambda: with_pack_verbs(builtin(), fleet.verbs.of_packs().values())  # type: ignore[method-assign]

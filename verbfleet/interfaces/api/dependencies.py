@@ -34,7 +34,9 @@ def service_of(request: Request) -> CallerService:
             raise Unauthenticated("the Authorization header must be `Bearer` and a token")
         secret = secret.strip()
     authenticator = authenticator_of(request)
-    return authenticator.service(authenticator.authenticate(secret, request))
+    return authenticator.service(
+        authenticator.authenticate(secret, request), request.headers.get("traceparent")
+    )
 
 
 def _documented_service(request: Request, _: Annotated[object, Depends(_bearer)]) -> CallerService:

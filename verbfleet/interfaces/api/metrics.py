@@ -13,6 +13,8 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from verbfleet.errors import VerbfleetError
+from verbfleet.interfaces.api.job_metrics import JobMetrics
+from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.logs import fields
 from verbfleet.schemas.job import DEFAULT_QUEUE
 from verbfleet.store.store import Store
@@ -25,10 +27,11 @@ BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 UNSERVED = "(no worker)"
 
 
-def registry_for(store: Store) -> CollectorRegistry:
+def registry_for(fleet: Fleet) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_FleetGauges(store))
+    registry.register(_FleetGauges(fleet.store))
+    registry.register(JobMetrics(fleet))
     return registry
 
 

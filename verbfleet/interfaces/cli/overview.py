@@ -20,13 +20,14 @@ def show_status(status: "Status", *, brokered: bool) -> None:
         workers = (
             [
                 worker.name,
+                worker.version,
                 ", ".join(worker.queues),
                 f"{worker.running} of {worker.concurrency}",
                 worker.sandbox,
             ]
             for worker in status.workers
         )
-        out.print(table(["worker", "queues", "running", "sandbox"], workers, right=["running"]))
+        out.print(table(["worker", "version", "queues", "running", "sandbox"], workers, right=["running"]))
     else:
         say("No worker is alive." if brokered else "No broker is set, so jobs run in the calling process.")
     out.print()
@@ -40,14 +41,21 @@ def show_status(status: "Status", *, brokered: bool) -> None:
         out.print()
     say(plain("jobs ", "dim"), ", ".join(f"{count:,} {state}" for state, count in status.jobs.items()))
     for unmet in status.waiting_for:
-        wanted = f"a worker that has the pack {unmet.needs} and serves the queue {unmet.queue!r}"
+        what = (
+            f"the nodes of {unmet.needs}" if unmet.needs.startswith("nodes@") else f"the pack {unmet.needs}"
+        )
+        wanted = f"a worker that has {what} and serves the queue {unmet.queue!r}"
         say(plain("waits", "bold yellow"), f"{unmet.jobs:,} of them wait for {wanted}")
+    for queue in status.queues:
+        if brokered and queue.depth and not queue.workers:
+            say(plain("waits", "bold yellow"), f"no worker serves the queue {queue.name!r}")
     cache = status.cache
     if cache.hit_rate is None:
         say(plain("cache", "dim"), "no runs yet")
     else:
         steps = f"{cache.steps_reused:,} of {cache.steps_reused + cache.steps_run:,} steps reused"
         say(plain("cache", "dim"), f"hit rate {cache.hit_rate:.0%} ({steps} in the last {cache.runs:,} runs)")
+    say(plain("this ", "dim"), f"verbfleet {status.version}, on schema {status.schema_revision}")
 
 
 def show_finding(finding: "Finding") -> None:

@@ -99,6 +99,8 @@ class _ProgressPrinter:
 
 
 def _activity(job: Job) -> str:
+    if unserved := [warning.message for warning in job.warnings if warning.code == "queue_unserved"]:
+        return unserved[0]
     if job.state == "queued":
         pack = f" with the pack {job.needs}" if job.needs else ""
         return f"waiting for a worker{pack} on the queue {job.queue!r}"

@@ -18,7 +18,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, is_pin, require_json
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import BlobRef, FileFormat, RunInputs
-from verbfleet.schemas.job import EntryWithValue, Job, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, State
 from verbfleet.settings import load_settings
 
 UPLOAD_ABOVE_BYTES = 256 << 10
@@ -106,6 +106,7 @@ class Client:
         verb: str | None = None,
         parent_id: str | None = None,
         limit: int = 50,
+        labels: Mapping[str, str] | None = None,
     ) -> list[Job]:
         """The newest jobs that match."""
         found: list[Job] = []
@@ -113,7 +114,7 @@ class Client:
         while len(found) < limit and (cursor or not found):
             size = min(limit - len(found), 100)
             page = self._transport.jobs(
-                state=state, verb=verb, parent_id=parent_id, limit=size, cursor=cursor
+                state=state, verb=verb, parent_id=parent_id, limit=size, cursor=cursor, labels=labels
             )
             if not page.jobs:
                 break
@@ -149,6 +150,14 @@ class Client:
 
     def retry(self, job: Job | str) -> Job:
         return self._transport.retry(_id(job))
+
+    def erase(self, job: Job | str) -> Erased:
+        """Cancel a job and delete it for good, with its children and the data that only it needed."""
+        return self._transport.erase(_id(job))
+
+    def erase_scope(self, scope: str) -> Erased:
+        """Cancel and delete everything in this client's own scope, which must be named."""
+        return self._transport.erase_scope(scope)
 
     def outputs(self, job: Job | str) -> dict[str, dict[str, Any]]:
         """Every terminal output of a run, by step and port, however large."""

@@ -4,7 +4,7 @@ import hashlib
 import io
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,9 +17,10 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.interfaces.client.http_errors import error_of
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobPage, State
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
+from verbfleet.schemas.traceparent import current_traceparent
 from verbfleet.settings import Settings
 
 CHUNK_BYTES = 1 << 20
@@ -83,8 +84,16 @@ class HttpTransport:
         parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> JobPage:
-        given = {"state": state, "verb": verb, "parent_id": parent_id, "limit": limit, "cursor": cursor}
+        given: dict[str, Any] = {
+            "state": state,
+            "verb": verb,
+            "parent_id": parent_id,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        given["label"] = [f"{name}={value}" for name, value in (labels or {}).items()] or None
         return JobPage.model_validate_json(self._call("GET", "jobs", params=_query(given)).content)
 
     def verbs(self) -> list[VerbInfo]:
@@ -107,6 +116,12 @@ class HttpTransport:
 
     def retry(self, job_id: str) -> Job:
         return self._job("POST", "jobs", job_id, "retry")
+
+    def erase(self, job_id: str) -> Erased:
+        return self._erase("jobs", job_id)
+
+    def erase_scope(self, scope: str) -> Erased:
+        return self._erase("scopes", scope)
 
     def put_noun(self, document: Any) -> str:
         return str(self._call("POST", "nouns", content=_json(document, "the document")).json()["pin"])
@@ -178,11 +193,19 @@ class HttpTransport:
     def _job(self, method: str, *path: str, **options: Any) -> Job:
         return Job.model_validate_json(self._call(method, *path, **options).content)
 
+    def _erase(self, *path: str) -> Erased:
+        unbounded = httpx.Timeout(None, connect=TIMEOUT.connect)
+        return Erased.model_validate_json(
+            self._call("DELETE", *path, resend=False, timeout=unbounded).content
+        )
+
     def _call(
         self, method: str, *path: str, stream: bool = False, resend: bool = True, **options: Any
     ) -> httpx.Response:
         """With `resend`, a request whose connection breaks is sent once more."""
         request = self._http.build_request(method, "/".join(map(_segment, path)), **options)
+        if traceparent := current_traceparent():
+            request.headers["traceparent"] = traceparent
         if isinstance(options.get("content"), bytes):
             request.headers["Content-Type"] = "application/json"
         with self._reaching():

@@ -1,12 +1,12 @@
 """What the client needs from a fleet, whether it reaches it directly or over HTTP."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobPage, State
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 
@@ -29,6 +29,7 @@ class Transport(Protocol):
         parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> JobPage:
         """Newest first."""
 
@@ -43,6 +44,10 @@ class Transport(Protocol):
     def cancel(self, job_id: str) -> Job: ...
 
     def retry(self, job_id: str) -> Job: ...
+
+    def erase(self, job_id: str) -> Erased: ...
+
+    def erase_scope(self, scope: str) -> Erased: ...
 
     def put_noun(self, document: Any) -> str: ...
 

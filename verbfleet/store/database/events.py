@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Double, bindparam, insert, literal, select, u
 
 from verbfleet.schemas.job import FINAL_STATES, Job
 from verbfleet.settings import Settings
-from verbfleet.store.database.connection import NOW, Database
+from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 
@@ -40,6 +40,18 @@ class Events:
             chosen = select(events.c.seq).where(events.c.job_id.in_(job_ids[start : start + AT_ONCE]))
             unlocked = events.c.seq.in_(chosen.with_for_update(skip_locked=True))
             self._database.run(update(events).where(unlocked).values(due_at=None))
+
+    def last_older_than(self, seconds: float) -> int:
+        query = select(events.c.seq).where(events.c.created_at < NOW - seconds).order_by(events.c.seq.desc())
+        row = self._database.first(query.limit(1))
+        return 0 if row is None else int(row.seq)
+
+    def endings_after(self, seq: int) -> Sequence[Row]:
+        """A page of them, each with its job's verb and times."""
+        names = ("verb", "state", "outcome", "created_at", "started_at", "finished_at")
+        query = select(events.c.seq, *(jobs.c[name] for name in names)).join_from(events, jobs)
+        query = query.where(events.c.seq > seq, events.c.kind == "ended").order_by(events.c.seq)
+        return self._database.run(query.limit(10 * AT_ONCE))
 
     def _add_missing(self) -> None:
         """Release 0.1.0 wrote no events: it left `due_at` set on a job until its result was published."""

@@ -15,23 +15,31 @@ from verbfleet.store.database.tables.jobs import jobs
 NO_LIMIT = 2**31 - 1
 
 _EMPTY: Any = literal_column("''")
+_ONE: Any = literal_column("1")
 _job, _running = jobs.alias("queued"), jobs.alias("running")
+
+
+def _given(name: str, kind: Any) -> Any:
+    """A parameter that PostgreSQL's planner cannot see. Or it would plan each claim anew, in over 1 ms."""
+    return select(bindparam(name, type_=kind)).scalar_subquery()
+
+
 # Spelled as in the index `jobs_in_queue`, and so that no other index of states can serve.
 _ON_ROUTE = (
     _job.c.state + _EMPTY == literal_column("'queued'"),
-    _job.c.queue == bindparam("on_queue"),
-    func.coalesce(_job.c.needs, _EMPTY) == bindparam("with_needs"),
+    _job.c.queue == _given("on_queue", String),
+    func.coalesce(_job.c.needs, _EMPTY) == _given("with_needs", String),
 )
 _STARTABLE = (
     _job.c.expires_at.is_(None) | (_job.c.expires_at > NOW),
     # A process with no broker gets a while to run its own job.
-    _job.c.brokered | (_job.c.created_at < NOW - bindparam("grace", type_=Double)),
+    _job.c.brokered | (_job.c.created_at < NOW - _given("grace", Double)),
 )
 
 
 def _first_job(scope: Any, *conditions: Any) -> Any:
     query = select(_job.c.seq).where(*_ON_ROUTE, _job.c.scope == scope, *conditions)
-    return query.order_by(_job.c.priority.desc(), _job.c.seq).limit(1)
+    return query.order_by(_job.c.priority.desc(), _job.c.seq).limit(_ONE)
 
 
 def _next_scope(*conditions: Any) -> ScalarSelect[Any]:
@@ -41,20 +49,27 @@ def _next_scope(*conditions: Any) -> ScalarSelect[Any]:
     following = lowest.where(_job.c.scope > scopes.c.scope).correlate(scopes).scalar_subquery()
     scopes = scopes.union_all(select(following).where(scopes.c.scope.is_not(None)))
     scope = scopes.c.scope
-    is_running = _running.c.state == literal_column("'running'"), _running.c.scope == scope
-    running = select(func.count()).where(*is_running).correlate(scopes).scalar_subquery()
+    is_running = _running.c.state == literal_column("'running'")
+    busy = (
+        select(_running.c.scope, func.count().label("jobs"))
+        .where(is_running)
+        .group_by(_running.c.scope)
+        .subquery()
+    )
+    running = func.coalesce(busy.c.jobs, literal_column("0"))
     has_job = _first_job(scope, *conditions).correlate(scopes).scalar_subquery().is_not(None)
     return (
         select(scope)
-        .where(has_job, running < bindparam("max_running", type_=Integer))
+        .outerjoin(busy, busy.c.scope == scope)
+        .where(has_job, running < _given("max_running", Integer))
         .order_by(running, scope <= bindparam("last_scope", type_=String), scope)
-        .limit(1)
+        .limit(_ONE)
         .correlate(None)
         .scalar_subquery()
     )
 
 
-_CLAIMABLE = (*_STARTABLE, not_for_a_newer_worker(_job))
+_CLAIMABLE = (*_STARTABLE, not_for_a_newer_worker(_job, _given("mine", Integer)))
 _NEXT = _first_job(_next_scope(*_CLAIMABLE), *_CLAIMABLE).with_for_update(key_share=True, skip_locked=True)
 
 CLAIM_NEXT = CLAIM_UPDATE.where(jobs.c.seq == _NEXT.scalar_subquery())

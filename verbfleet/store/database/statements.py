@@ -82,14 +82,14 @@ CHILD_ENDED = (
 )
 
 
-def not_for_a_newer_worker(job: Any) -> Any:
+def not_for_a_newer_worker(job: Any, mine: Any) -> Any:
     """A job is left to a worker of its own release or later, while one is alive on its queue."""
     newer_worker = exists().where(
-        workers.c.release > bindparam("mine"),
+        workers.c.release > mine,
         workers.c.alive_until > NOW,
         workers.c.queues.contains(" " + job.c.queue + " "),
     )
-    return or_(job.c.release <= bindparam("mine"), ~newer_worker.correlate(job))
+    return or_(job.c.release <= mine, ~newer_worker.correlate(job))
 
 
 _PROVIDED = bindparam("provided", type_=String)
@@ -117,4 +117,4 @@ CLAIM_UPDATE = (
     )
     .returning(*JOB_VERSION, *(jobs.c[name] for name in Claim.__match_args__[1:-1]), _CATALOG_SEQ)
 )
-CLAIM = CLAIM_UPDATE.where(_THIS_JOB, not_for_a_newer_worker(jobs), _HAS_WHAT_IT_NEEDS)
+CLAIM = CLAIM_UPDATE.where(_THIS_JOB, not_for_a_newer_worker(jobs, bindparam("mine")), _HAS_WHAT_IT_NEEDS)

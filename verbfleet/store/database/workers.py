@@ -36,6 +36,12 @@ class WorkerInfo:
     release: int
     sandbox: str
     packs: tuple[PackStatus, ...] = ()
+    node_sets: tuple[str, ...] = ()
+
+    @property
+    def provides(self) -> list[str]:
+        """The `needs` of the jobs that it can run."""
+        return [*(need for pack in self.packs for need in pack.provides), *self.node_sets]
 
 
 class Workers:
@@ -51,6 +57,7 @@ class Workers:
             self._database.insert(workers)
             .values(vars(worker) | {"queues": f" {' '.join(worker.queues)} "})
             .values(packs=json.dumps([pack.to_json() for pack in worker.packs]))
+            .values(node_sets=" ".join(worker.node_sets))
             .values(started_at=NOW, steady_since=NOW, **alive)
             .on_conflict_do_update(
                 index_elements=["id"],
@@ -70,6 +77,7 @@ class Workers:
                 row.release,
                 row.sandbox,
                 tuple(map(PackStatus.model_validate, json.loads(row.packs or "[]"))),
+                tuple((row.node_sets or "").split()),
             )
             for row in rows
         ]

@@ -34,6 +34,10 @@ class JobFilter(Parameters):
     state: State | None = None
     verb: str | None = None
     parent_id: str | None = None
+    label: Annotated[list[Annotated[str, Field(pattern="^[^=]+=")]], Field(max_length=16)] = Field(
+        default_factory=list
+    )
+    """`NAME=VALUE`. Given more than once, a job must have them all."""
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 50
     cursor: str | None = None
     """The `next_cursor` of the page before."""
@@ -59,7 +63,8 @@ TheJob = Annotated[Job, Depends(_job)]
 @router.get("")
 def list_jobs(service: Service, query: Annotated[JobFilter, Query()]) -> JobPage:
     """Newest first."""
-    return service.jobs(**dict(query))
+    filters = dict(query)
+    return service.jobs(labels=dict(pair.split("=", 1) for pair in filters.pop("label")), **filters)
 
 
 @router.get("/{job_id}")

@@ -53,6 +53,9 @@ def jobs(
     waiting: Annotated[bool, typer.Option("--waiting", help="Short for --state waiting.")] = False,
     verb: Annotated[str | None, typer.Option(help="Only jobs of this verb.")] = None,
     parent: Annotated[str | None, typer.Option(metavar="ID", help="Only this job's children.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only jobs with this label.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
     wait: Wait = False,
     out: OutFolder = None,
@@ -68,7 +71,12 @@ def jobs(
             job = session.follow(session.job(job_id)) if wait else session.job(job_id)
             session.save(job, out, records_format)
             finish(job, as_json)
-        found = session.jobs(state="waiting" if waiting else state, verb=verb, parent_id=parent, limit=limit)
+        if not all("=" in pair for pair in label or ()):
+            raise Refusal("--label takes NAME=VALUE", code="usage")
+        labels = dict(pair.split("=", 1) for pair in label or ())
+        found = session.jobs(
+            state="waiting" if waiting else state, verb=verb, parent_id=parent, limit=limit, labels=labels
+        )
     if as_json:
         typer.echo(json.dumps([job.to_json() for job in found], indent=2))
     else:

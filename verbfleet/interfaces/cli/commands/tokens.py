@@ -26,12 +26,18 @@ def create(
     scope: Annotated[str, typer.Option(help="The only scope that it can see.")] = "default",
     role: Annotated[
         Literal["submit", "review", "owner"],
-        typer.Option(help="review also decides reviews; owner also adopts and quarantines nodes."),
+        typer.Option(help="review also decides reviews; owner also adopts nodes and erases data."),
     ] = "submit",
+    queue: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A queue that it may use. Repeat it for more; the first is its default.", show_default="any"
+        ),
+    ] = None,
 ) -> None:
     """Print a new token, once. From the first one on, the API always asks for a token."""
     with _tokens() as tokens:
-        typer.echo(tokens.create(name, scope, role))
+        typer.echo(tokens.create(name, scope, role, queue or ()))
 
 
 @token.command("list")
@@ -45,10 +51,18 @@ def list_(scope: OnlyScope = None, as_json: Json = False) -> None:
         typer.echo(json.dumps([token.to_json() for token in found], indent=2))
         return
     rows = [
-        [t.id, t.name, t.scope, t.role, f"{t.created_at:%Y-%m-%d}", "revoked" if t.revoked_at else "active"]
+        [
+            t.id,
+            t.name,
+            t.scope,
+            t.role,
+            ", ".join(t.queues or ["any"]),
+            f"{t.created_at:%Y-%m-%d}",
+            "revoked" if t.revoked_at else "active",
+        ]
         for t in found
     ]
-    out.print(table(["id", "name", "scope", "role", "created", "state"], rows))
+    out.print(table(["id", "name", "scope", "role", "queues", "created", "state"], rows))
 
 
 @token.command()

@@ -18,6 +18,8 @@ class WorkerRecord(Record, table=True):
     sandbox: str
     packs: str | None = None
     """Each pack that it has or could not load, as JSON."""
+    node_sets: str | None = None
+    """The sets of nodes that it has all of, separated by spaces."""
     started_at: float = Field(sa_type=Double)
     seen_at: float = Field(sa_type=Double)
     alive_until: float = Field(sa_type=Double)

@@ -20,6 +20,7 @@ def upgrade() -> None:
     op.create_index("jobs_by_expiry", "jobs", ["expires_at"], sqlite_where=expires, postgresql_where=expires)
     order: list[Any] = ["queue", text("coalesce(needs, '')"), "scope", text("priority DESC"), "seq"]
     op.create_index("jobs_in_queue", "jobs", order, sqlite_where=queued, postgresql_where=queued)
+    op.add_column("workers", Column("node_sets", String))
     op.add_column("tokens", Column("queues", String))
     op.create_table(
         "callbacks",
