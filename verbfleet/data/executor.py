@@ -5,17 +5,15 @@ lacks from the request's payloads. So only the worker keeps track of what is hel
 """
 
 import hashlib
-import importlib
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from verbfleet.data import codec
-from verbfleet.data.adopted import adopted_node
+from verbfleet.data.calls import ENTRY, call_node
 from verbfleet.data.canonical import render_parts
 from verbfleet.data.datasets.database import OutOfDisk
 from verbfleet.data.datasets.operations import (
@@ -23,29 +21,25 @@ from verbfleet.data.datasets.operations import (
     converted,
     dataset_of,
     describe_dataset,
-    same_dataset,
 )
 from verbfleet.data.datasets.syntax import QueryFailure
-from verbfleet.data.datasets.values import Dataset, InputFile
+from verbfleet.data.datasets.values import InputFile
 from verbfleet.data.formats.files import decode_file
-from verbfleet.data.nodes.declare import builtin_nodes, node_function
-from verbfleet.data.pack_nodes import describe_node, import_nodes, pack_node
+from verbfleet.data.nodes.declare import builtin_nodes
+from verbfleet.data.pack_nodes import describe_node, import_nodes
 from verbfleet.data.ports import Outputs, from_json
+from verbfleet.data.proof import Prover
 from verbfleet.data.records.selections import collecting_selections
-from verbfleet.data.records.values import Records, json_text
+from verbfleet.data.records.values import json_text
 from verbfleet.data.steps import GateFailure, StepFailure, collecting_notes
-from verbfleet.data.threads import WORTH_A_THREAD_ROWS
 from verbfleet.sandbox import wire
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.canonical import joined_parts, parse_json
 
 Json = dict[str, Any]
 
-ENTRY = "entry:"
-"""Values are named `step.port`. An entry's name has this in front, since an output may share its port's."""
 MAX_METRICS_BYTES = 4096
 TEXT_PIECE = 1 << 18
-CLASSES = {"records": Records, "series": pl.Series, "dataset": Dataset}
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
@@ -58,7 +52,7 @@ class Executor(DatasetOperations):
         self._values: dict[str, Any] = {}
         self._held: Mapping[str, Json | None] = {}
         self._notes: dict[str, list[str]] = {}
-        self._emitted: dict[str, Any] = {}
+        self._prover: Prover | None = None
 
     def answer(self, request: Frame) -> Frame:
         """A failure names the `subject` that could not be made, if any, and leaves nothing held."""
@@ -105,11 +99,12 @@ class Executor(DatasetOperations):
                     )
         self._subject = None
         if "library" in data:
-            self._emitted = dict(_library(data["library"]))
-            exec(compile(data["wiring"], "emitted wiring", "exec"), self._emitted)
+            self._prover = Prover(data["library"], data["wiring"])
 
     def do_forget(self) -> Frame:
-        self._notes, self._emitted = {}, {}
+        if self._prover:
+            self._prover.close()
+        self._notes, self._prover = {}, None
         self._close_database()
         return Frame({})
 
@@ -152,29 +147,23 @@ class Executor(DatasetOperations):
         step_id, port_types = step["step_id"], step["port_types"]
         reply: Json = {}
         given = {port: self._values.get(name) for port, name in step["inputs"].items()}
-        theirs: Callable[[], Outputs | None] = partial(self._emitted_step, step_id, dict(self._values))
         with (
             ThreadPoolExecutor(1) as pool,
             collecting_selections() as selections,
             collecting_notes() as notes,
         ):
-            # Most of a step runs on one core, so the emitted module's version can take another.
-            is_alone = "inputs" not in step["node"] and not step["conversions"]
-            if prove and is_alone and any(map(_is_worth_a_thread, given.values())):
-                theirs = pool.submit(theirs).result
             started = time.perf_counter()
             inputs = converted(given, step["conversions"])
+            prover = self._prover if prove else None
+            verdict = prover and prover.begin(step, dict(self._values), inputs, proof_rows, pool)
             if run:
-                self._values |= {f"{step_id}.{port}": value for port, value in _call(step, inputs).items()}
+                self._values |= {
+                    f"{step_id}.{port}": value for port, value in call_node(step, inputs).items()
+                }
                 reply = {"seconds": time.perf_counter() - started, "notes": notes}
         ours = {port: self._values[f"{step_id}.{port}"] for port in port_types}
-        if prove:
-            datasets = [v for v in (*inputs.values(), *ours.values()) if isinstance(v, Dataset)]
-            read = datasets if any(isinstance(v, InputFile) for v in given.values()) else inputs.values()
-            if proof_rows and any(isinstance(v, Dataset) and v.rows > proof_rows for v in read):
-                reply |= {"proved": "head", "differing": self._differing_on_heads(step, inputs, proof_rows)}
-            else:
-                reply |= {"proved": True, "differing": _differing(ours, theirs(), port_types)}
+        if verdict:
+            reply |= verdict(ours)
         if not run:
             return Frame(reply)
         reply |= self._report(step_id, ours, port_types)
@@ -215,29 +204,6 @@ class Executor(DatasetOperations):
             "datasets": datasets,
         }
 
-    def _differing_on_heads(self, step: Json, inputs: Json, rows: int) -> list[str]:
-        """A head may fail where the whole does not, as under `min_rows`. Then both versions must fail."""
-        heads = {port: self._head(value, rows) for port, value in inputs.items()}
-        theirs = self._emitted_step(
-            step["step_id"], {step["inputs"][port]: value for port, value in heads.items()}
-        )
-        try:
-            return _differing(_call(step, heads), theirs, step["port_types"])
-        except StepFailure:
-            return [] if theirs is None else list(step["port_types"])
-
-    def _emitted_step(self, step_id: str, values: Json) -> Outputs | None:
-        entries = {
-            name.removeprefix(ENTRY): value for name, value in values.items() if name.startswith(ENTRY)
-        }
-        if "DATABASE" in self._emitted:
-            self._emitted["DATABASE"].set(self._database)
-        try:
-            outputs: Outputs = self._emitted["STEPS"][step_id](entries, values)
-        except (self._emitted["StepFailure"], StepFailure):
-            return None
-        return outputs
-
     def _stored_columns(self) -> Iterator[tuple[str, pl.Series]]:
         """The columns that the cache has already, each with its name there."""
         for name, stored in self._held.items():
@@ -245,33 +211,6 @@ class Executor(DatasetOperations):
                 yield from zip(
                     stored["values"], codec.columns_of(self._values[name], stored["type"]), strict=False
                 )
-
-
-def _call(step: Json, inputs: Json) -> Outputs:
-    node, port_types = step["node"], step["port_types"]
-    if "source" in node:
-        outputs = adopted_node(node["source"], node["function"], node["inputs"], port_types)(
-            inputs, step["params"]
-        )
-    elif "inputs" in node:
-        module, _, name = node["function"].partition(":")
-        function = getattr(importlib.import_module(module), name)
-        outputs = pack_node(function, node["inputs"], port_types)(**inputs, **step["params"])
-    else:
-        outputs = node_function(node["id"], node["function"])(**inputs, **step["params"])
-    for port, port_type in port_types.items():
-        _require_type(outputs[port], port_type)
-    return {port: outputs[port] for port in port_types}
-
-
-def _differing(ours: Outputs, theirs: Outputs | None, port_types: dict[str, str]) -> list[str]:
-    def agree(port: str, port_type: str) -> bool:
-        assert theirs is not None
-        if port_type == "dataset":
-            return same_dataset(ours[port], theirs[port])
-        return codec.identical(ours[port], theirs[port], port_type)
-
-    return [port for port, port_type in port_types.items() if theirs is None or not agree(port, port_type)]
 
 
 def decode_entry(data: bytes, port_type: str, encoding: str, limits: Json) -> Any:
@@ -282,20 +221,6 @@ def decode_entry(data: bytes, port_type: str, encoding: str, limits: Json) -> An
     return decode_file(data, encoding, port_type, **limits)
 
 
-@lru_cache(maxsize=16)
-def _library(source: bytes) -> dict[str, Any]:
-    namespace: dict[str, Any] = {"__name__": __name__}
-    exec(compile(source, "emitted library", "exec"), namespace)
-    return namespace
-
-
-def _require_type(value: Any, port_type: str) -> None:
-    if port_type not in CLASSES:
-        from_json(value, port_type)
-    elif not isinstance(value, CLASSES[port_type]):
-        raise TypeError(f"the node gave a {type(value).__name__} for a {port_type} port")
-
-
 def _canonical_pieces(value: Any, port_type: str) -> Iterator[bytes]:
     if not isinstance(value, str):
         yield from joined_parts(part for _, part in render_parts(value, port_type))
@@ -304,15 +229,6 @@ def _canonical_pieces(value: Any, port_type: str) -> Iterator[bytes]:
     for start in range(0, len(value), TEXT_PIECE):
         yield json_text(value[start : start + TEXT_PIECE])[1:-1].encode()
     yield b'"'
-
-
-def _is_worth_a_thread(value: Any) -> bool:
-    """Not a small value; nor a very long text, since reading one takes several times its size in memory."""
-    if pl.thread_pool_size() == 1:
-        return False
-    if isinstance(value, str):
-        return 2 << 20 <= len(value) <= 64 << 20
-    return isinstance(value, Records) and value.height >= WORTH_A_THREAD_ROWS
 
 
 def _shape(value: Any, port_type: str) -> Json:

@@ -14,7 +14,7 @@ from verbfleet.engine.compiler.entries import bind_entries
 from verbfleet.engine.compiler.plan import compile_recipe
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.driver import Run
-from verbfleet.sandbox.process import NodeFailure
+from verbfleet.sandbox.process import Limits, NodeFailure
 from verbfleet.sandbox.wire import Frame
 from verbfleet.schemas.recipe import Recipe
 from verbfleet.settings import Settings
@@ -30,7 +30,7 @@ class InspectableCache(PrivateCache):
 
 
 class Lab:
-    level, workspace = "process", None
+    level, workspace, limits = "process", None, Limits(0, 0)
 
     def __init__(self, home):
         self.settings = Settings(home=home)

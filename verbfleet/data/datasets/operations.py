@@ -12,7 +12,6 @@ from verbfleet.data.datasets.differences import compare_datasets
 from verbfleet.data.datasets.files import read_input
 from verbfleet.data.datasets.guard import read_query
 from verbfleet.data.datasets.pages import export, read_page
-from verbfleet.data.datasets.storage import head_of
 from verbfleet.data.datasets.values import Dataset, InputFile, schema_of
 from verbfleet.data.nodes.declare import node_function
 from verbfleet.data.steps import StepFailure, UnknownColumn, collecting_notes
@@ -28,7 +27,6 @@ CONVERSIONS = {"dataset": as_dataset, "records": as_records}
 class DatasetOperations:
     def __init__(self) -> None:
         self._database: Database | None = None
-        self._heads: dict[tuple[str, ...], Dataset] = {}
         self._subject: str | None = None
         """The value or step that a failure would be about."""
 
@@ -46,7 +44,7 @@ class DatasetOperations:
     def _close_database(self) -> None:
         if self._database:
             self._database.close()
-        self._database, self._heads = None, {}
+        self._database = None
 
     def do_read_queries(self, texts: list[str]) -> Frame:
         return Frame({"found": [read_query(DATABASE.get().connection, text) for text in texts]})
@@ -85,15 +83,6 @@ class DatasetOperations:
     def do_compare(self, old: Json, new: Json, keys: list[str]) -> Frame:
         with data_errors():
             return Frame(compare_datasets(DATABASE.get(), dataset_of(old), dataset_of(new), keys))
-
-    def _head(self, value: Any, rows: int) -> Any:
-        if isinstance(value, InputFile):
-            return value._replace(head=rows)
-        if not isinstance(value, Dataset):
-            return value
-        if value.paths not in self._heads:
-            self._heads[value.paths] = head_of(DATABASE.get(), value, rows)
-        return self._heads[value.paths]
 
 
 def dataset_of(described: Json) -> Dataset:

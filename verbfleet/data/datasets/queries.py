@@ -3,12 +3,12 @@
 import copy
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -23,11 +23,26 @@ from verbfleet.data.datasets.values import Columns, Dataset
 from verbfleet.data.steps import StepFailure, note
 
 DESCRIBE_BYTES = len("DESCRIBE ")
+MOST_PREPARED = 256
 NO_SUCH_COLUMN = 100_000
 UNKNOWN_NAME = re.compile(
     r'(?:Referenced column|does not have a column named|Could not find key|Column) "([^"]+)"'
     r"|Function with name (\w+) does not exist"
 )
+
+
+class Prepared(NamedTuple):
+    columns: Columns
+    sql: str
+    """What is run: the user's text, or that text with an order for whatever it left open."""
+    is_rewritten: bool = False
+    notes: Sequence[str] = ()
+    obstacle: str | None = None
+    """Why it must run on one thread, if it must."""
+
+
+PREPARED: dict[str, Prepared] = {}
+"""A query is checked, run and proved with the same schemas, and need be rewritten only once."""
 
 
 def run_query(sql: str, named: Mapping[str, Any]) -> Dataset:
@@ -36,22 +51,43 @@ def run_query(sql: str, named: Mapping[str, Any]) -> Dataset:
     tables = {name: value for name, value in named.items() if not name.startswith("$")}
     params = {name[1:]: _bound(value) for name, value in named.items() if name.startswith("$")}
     with data_errors():
-        query = Query(database, sql, tables, params)
+        key = repr([sql, params, {name: table.columns for name, table in tables.items()}])
+        query = PREPARED.get(key) or Query(database, sql, tables, params).prepared()
+        if len(PREPARED) >= MOST_PREPARED:
+            PREPARED.clear()
+        PREPARED[key] = query
         if database.schema_only:
             return Dataset(query.columns, 0)
-        try:
-            return query.run()
-        except Unsettled as reason:
-            why = f"The query ran on one thread and in memory, so that its result is repeatable: {reason}."
+        if query.obstacle is None:
+            return _execute(database, query, tables, params)
+        why = (
+            f"The query ran on one thread and in memory, so that its result is repeatable: {query.obstacle}."
+        )
         note(why)
         try:
             with database.on_one_thread() as alone:
-                query = Query(alone, sql, tables, params)
-                return write_dataset(alone, query.sql, params, names=query.names)
+                return _execute(alone, query, tables, params)
         except MemoryError:
             raise StepFailure(
                 f"{why} It needed more memory than VERBFLEET_SANDBOX_MEMORY_BYTES leaves"
             ) from None
+
+
+def _execute(
+    database: Database, query: Prepared, tables: Mapping[str, Dataset], params: Mapping[str, Any]
+) -> Dataset:
+    _create_views(database, tables, query.sql)
+    for text in query.notes:
+        note(text)
+    names = [name for name, _ in query.columns]
+    return write_dataset(database, query.sql, params, names=names, unsigned_zeros=query.is_rewritten)
+
+
+def _create_views(database: Database, tables: Mapping[str, Dataset], sql: str) -> None:
+    for name, dataset in tables.items():
+        database.create_view(name, select_from(dataset))
+        if numbered_view(name) in sql:
+            database.create_view(numbered_view(name), select_from(dataset, numbered=True))
 
 
 class Query:
@@ -62,14 +98,12 @@ class Query:
         self._tables = tables
         self._params = params
         self._statement = checked(database.connection, sql)
-        for name, dataset in tables.items():
-            database.create_view(name, select_from(dataset))
+        _create_views(database, tables, "")
         is_summary = syntax.kind_of(self._statement["node"].get("from_table", {})) == "SHOW_REF"
         self.sql = f"SELECT * FROM ({self._text(self._statement)})" if is_summary else sql
         self.columns = self._described()
-        self.names = [name for name, _ in self.columns]
 
-    def run(self) -> Dataset:
+    def prepared(self) -> Prepared:
         statement = copy.deepcopy(self._statement)
         ordering = Ordering(
             statement,
@@ -78,13 +112,12 @@ class Query:
             lambda order: self._width(statement, order),
             self._on_floats,
         )
-        ordering.settle()
-        sql = self._rewritten(statement) if ordering.changed else self.sql
-        for text in ordering.notes:
-            note(text)
-        return write_dataset(
-            self._database, sql, self._params, names=self.names, unsigned_zeros=ordering.changed
-        )
+        try:
+            ordering.settle()
+            sql = self._rewritten(statement) if ordering.changed else self.sql
+        except Unsettled as obstacle:
+            return Prepared(self.columns, self.sql, obstacle=str(obstacle))
+        return Prepared(self.columns, sql, ordering.changed, ordering.notes)
 
     def _rewritten(self, statement: Tree) -> str:
         """The statement as text, which must still say all that the user's did, and give the same columns."""
@@ -97,11 +130,9 @@ class Query:
         raise Unsettled("it could not be rewritten with an order for its ties")
 
     def _text(self, statement: Tree) -> str:
-        read = {syntax.table_name(node) for node in syntax.tables_read(statement)}
-        for name, dataset in self._tables.items():
-            if numbered_view(name) in read:
-                self._database.create_view(numbered_view(name), select_from(dataset, numbered=True))
-        return syntax.unparse(self._database.connection, statement)
+        sql = syntax.unparse(self._database.connection, statement)
+        _create_views(self._database, self._tables, sql)
+        return sql
 
     def _template(self, sql: str) -> Tree:
         query: Tree = syntax.parse(self._database.connection, sql)["node"]
@@ -127,9 +158,8 @@ class Query:
     @cached_property
     def _float_aggregates(self) -> set[str] | None:
         """Those that get floats anywhere in the bound plan. None if there is no plan to tell by."""
-        probe = copy.deepcopy(
-            self._statement
-        )  # It is never run. A plan has no JSON with files or parameters.
+        # A plan that has files or parameters cannot be had as JSON. This one is never run.
+        probe = copy.deepcopy(self._statement)
         for table in list(syntax.tables_read(probe)):
             empty = select_from(Dataset(self._tables[syntax.table_name(table).lower()].columns, 0))
             names = {
