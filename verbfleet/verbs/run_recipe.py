@@ -81,7 +81,7 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
         outputs_omitted=omitted,
         steps=run.steps,
         warnings=[*warnings, *run.warnings],
-        details={**details, "metrics": run.metrics, **pins, **_heads(outputs)},
+        details={**details, "metrics": run.metrics, **pins, **_heads(outputs), **_column_orders(outputs)},
         sandbox=receipt.sandbox,
     )
     return replace(done, envelope=envelope)
@@ -125,6 +125,17 @@ def _heads(outputs: JsonObject) -> JsonObject:
             if "head" in stored and len(compact(heads)) < MAX_HEADS_BYTES:
                 heads[f"{step_id}.{port}"] = stored["head"]
     return {"heads": heads} if heads else {}
+
+
+def _column_orders(outputs: JsonObject) -> JsonObject:
+    """The order of the columns of the records that travel on the job, where keys are sorted."""
+    orders = {
+        f"{step_id}.{port}": stored["columns"]
+        for step_id, ports in outputs["ports"].items()
+        for port, stored in ports.items()
+        if stored["port_type"] == "records" and stored.get("columns") and stored.get("value")
+    }
+    return {"columns": orders} if orders else {}
 
 
 def _split_outputs(outputs: JsonObject) -> tuple[JsonObject, list[str]]:

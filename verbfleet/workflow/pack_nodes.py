@@ -107,7 +107,7 @@ def _editable(distribution: metadata.Distribution) -> list[Path]:
         line
         for file in distribution.files or ()
         if file.suffix == ".pth"
-        for line in file.read_text().splitlines()
+        for line in file.read_text("utf-8").splitlines()
     )
     folders = (Path(line) for line in lines if line.startswith("/"))
     return sorted(init.parent for folder in folders for init in folder.glob("*/__init__.py"))

@@ -92,6 +92,7 @@ def decimals(*texts):
             [datetime(2026, 1, 31)] * 3 + [datetime(2026, 1, 31, 10, 5)],
         ),
         (["2026-01-31 10:05", "2026-01-31 10:05Z"], "VARCHAR", None),
+        (["2026-01-31 10:05:00"] * 3 + ["2026-01-31 10:05+01", "2026-01-31 10:06:00"], "VARCHAR", None),
         (["03:04:05"], "TIME", [time(3, 4, 5)]),
         (
             ["01/02/2026"] * 4 + ["31/01/2026", "NA"],
@@ -260,6 +261,11 @@ def test_declared_types_and_odd_names(read, path):
     columns, rows, _ = read(text, path, types={"id": "smallint", "ID": "double"}, text_columns=['a "b"\''])
     assert columns == {"id": "SMALLINT", "ID_1": "DOUBLE", 'a "b"\'': "VARCHAR", "on": "BIGINT"}
     assert rows == [(7, 1200.0, "1.50", 20260131)]
+
+
+@pytest.mark.parametrize("text", ["k\nnorth\nNORTH\n", '{"k": "north"}\n{"k": " north"}\n'])
+def test_categories_that_look_alike_are_noted(read, text):
+    assert "look alike" in read(text)[2]
 
 
 def test_a_header_alone_gives_columns_and_no_rows(read):

@@ -106,6 +106,24 @@ def test_cells_cannot_style_or_steer_the_terminal(here):
     assert "[red]x\\x1b[2J" in done.stdout and "\x1b" not in done.stdout
 
 
+def test_columns_keep_their_order_and_plain_csv_changes_no_cell(here):
+    last = {"step_id": "few", "node_id": "shape.limit", "in": {"rows": "all.rows"}, "params": {"limit": 5}}
+    steps = step("read", "ingest.csv_rows"), {"step_id": "all", "sql": "from read"}, last
+    document = write(here, "plain.json", recipe(*steps) | {"outputs": ["all.rows", "few.rows"]})
+    arguments = ("-i", "raw_csv=-", "--out", "plain", "--format", "plain-csv")
+    done = here.cli("run", document, *arguments, stdin="phone,city\n+14155550100,Oslo\n")
+    headers = [line.split()[0] for line in done.stdout.splitlines() if "phone" in line and "city" in line]
+    assert headers == ["phone", "phone"]
+    for name in ("all.rows.csv", "few.rows.csv"):
+        assert (here.folder / "plain" / name).read_bytes() == b"phone,city\r\n+14155550100,Oslo\r\n"
+
+
+def test_output_is_utf8_under_an_ascii_locale(here, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    document = write(here, "read.json", recipe(step("read", "ingest.csv_rows")))
+    assert "東京" in here.cli("run", document, "-i", "raw_csv=-", stdin="city,n\n東京,1\n").stdout
+
+
 def test_submit_sends_any_request(here):
     job = here.job(
         "submit", "compile-recipe", write(here, "request.yaml", f"recipe: {AB}"), "--as", "planner"

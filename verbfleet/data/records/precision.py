@@ -4,7 +4,7 @@ import polars as pl
 
 from verbfleet.data.records.columns import column_of, quoted
 from verbfleet.data.records.rounding import SMALL_VALUE, r6, rounded
-from verbfleet.data.records.series import largest_magnitude, recomputed
+from verbfleet.data.records.series import divided, largest_magnitude, recomputed, repeated
 from verbfleet.data.records.spelling import as_text
 from verbfleet.data.records.values import LARGEST_EXACT_INTEGER, Records, json_column
 from verbfleet.data.steps import note
@@ -19,8 +19,14 @@ LARGEST_EXACT_TERM = 1e28
 
 def decimal_places(values: pl.Series) -> pl.Series:
     """How many decimals each float shows in its shortest spelling."""
-    if (values == values.floor()).all():
-        return values.is_null().cast(pl.Int64) * 0
+    places = repeated(0, len(values))
+    if largest_magnitude(values) < 1e9:
+        # Prices and counts are settled by arithmetic, which is ten times faster than spelling them.
+        for power in EXACT_POWERS[:7]:
+            needs_more = (divided((values * power).round(), power) != values).fill_null(False)
+            if not needs_more.any():
+                return places
+            places += needs_more.cast(pl.Int64)
     texts = values.cast(pl.String)
     mantissa, exponent = texts.str.split_exact("e", 1).struct.unnest()
     shown = mantissa.str.strip_suffix(".0")

@@ -1,6 +1,7 @@
 """The `verbfleet` command."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from typing import Annotated
@@ -47,6 +48,10 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Under an ASCII locale, printing a user's text would otherwise raise.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         build_app()(prog_name="verbfleet")
     except VerbfleetError as error:

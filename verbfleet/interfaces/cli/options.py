@@ -28,8 +28,13 @@ OutFolder = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="Write outputs.json and a file per output here.")
 ]
 OutFormat = Annotated[
-    Literal["csv", "jsonl", "parquet", "xlsx"] | None,
-    typer.Option("--format", help="How --out writes rows. Unset, records as CSV and datasets as Parquet."),
+    Literal["csv", "plain-csv", "jsonl", "parquet", "xlsx"] | None,
+    typer.Option(
+        "--format",
+        help="How --out writes rows. Unset, records as csv and datasets as parquet. "
+        "csv guards against "
+        "spreadsheet formulas, and plain-csv changes no cell.",
+    ),
 ]
 PersonalData = Annotated[
     bool, typer.Option("--personal-data", help="Keep these inputs out of the shared cache.")

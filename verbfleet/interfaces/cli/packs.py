@@ -137,4 +137,4 @@ def write_pack(name: str, folder: Path) -> None:
                 "MODULE", words["module"]
             )
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_text(Template(source.read_text()).substitute(words))
+            target.write_text(Template(source.read_text("utf-8")).substitute(words), "utf-8")

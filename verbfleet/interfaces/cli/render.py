@@ -119,13 +119,16 @@ def show_steps(steps: Sequence[StepReport]) -> None:
     out.print()
 
 
-def show_value(name: str, value: Any, total: int | None = None) -> None:
-    """One output. `total` is its number of rows, when `value` holds only the first of them."""
+def show_value(name: str, value: Any, total: int | None = None, columns: list[str] | None = None) -> None:
+    """One output. `total` is its number of rows, when `value` holds only the first of them.
+
+    `columns` gives the order of records' columns, since their JSON has sorted keys.
+    """
     if isinstance(value, str) and name.endswith("_md"):
         out.print(Markdown(printable(value), hyperlinks=False))
         return
     say(plain(name, "bold"))
-    rows, columns = value, None
+    rows = value
     if isinstance(value, dict) and isinstance(value.get("rows"), list):
         rows, columns = value["rows"], value.get("columns")
     if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
@@ -153,7 +156,7 @@ def _show_run(job: Job, product: JsonObject) -> None:
         if name in heads:
             show_dataset(name, outputs[name], heads[name])
         else:
-            show_value(name, outputs[name])
+            show_value(name, outputs[name], columns=job.details.get("columns", {}).get(name))
     if job.outputs_omitted:
         say(plain(f"Too large to show (--out writes them): {', '.join(job.outputs_omitted)}", "dim"))
     if job.receipt:

@@ -14,7 +14,7 @@ from verbfleet.schemas.canonical import joined_parts, number_or_text
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 
-RecordsFormat = Literal["csv", "jsonl", "parquet", "xlsx"]
+RecordsFormat = Literal["csv", "plain-csv", "jsonl", "parquet", "xlsx"]
 TABLES = ("records", "dataset")
 
 
@@ -78,7 +78,7 @@ class Outputs:
 
     def file_name(self, name: str, records_format: RecordsFormat) -> str:
         suffixes = {
-            **dict.fromkeys(TABLES, records_format),
+            **dict.fromkeys(TABLES, records_format.removeprefix("plain-")),
             "text": "txt",
             "artifact": "md" if name.endswith("_md") else "txt",
         }

@@ -5,6 +5,7 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,13 +18,21 @@ _NEGATIVE_NUMBER = re.compile(r"-(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)
 
 
 def write_records(
-    parts: Parts, columns: Sequence[str], path: Path, file_format: Literal["csv", "jsonl", "parquet"]
+    parts: Parts,
+    columns: Sequence[str],
+    path: Path,
+    file_format: Literal["csv", "plain-csv", "jsonl", "parquet"],
 ) -> None:
     """Write the rows that `parts()` yields as JSON arrays. `path` changes only once all are written."""
-    write = {"csv": _write_csv, "jsonl": _write_json_lines, "parquet": _write_parquet}[file_format]
+    writers: dict[str, Callable[[Parts, Sequence[str], Path], None]] = {
+        "csv": partial(_write_csv, spell=_guarded_cell),
+        "plain-csv": partial(_write_csv, spell=_plain_cell),
+        "jsonl": _write_json_lines,
+        "parquet": _write_parquet,
+    }
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".verbfleet-") as scratch:
         draft = Path(scratch) / "records"
-        write(parts, columns, draft)
+        writers[file_format](parts, columns, draft)
         draft.replace(path)
 
 
@@ -39,20 +48,22 @@ def _write_json_lines(parts: Parts, columns: Sequence[str], path: Path) -> None:
             )
 
 
-def _write_csv(parts: Parts, columns: Sequence[str], path: Path) -> None:
+def _write_csv(parts: Parts, columns: Sequence[str], path: Path, spell: Callable[[Any], Any]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         if not columns:
             return
         writer = csv.writer(file)
-        writer.writerow(map(_csv_cell, columns))
+        writer.writerow(map(spell, columns))
         for rows in _batches(parts):
-            writer.writerows([_csv_cell(row.get(name)) for name in columns] for row in rows)
+            writer.writerows([spell(row.get(name)) for name in columns] for row in rows)
 
 
-def _csv_cell(cell: Any) -> Any:
-    if type(cell) is str:
-        is_formula = _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell)
-        return f"'{cell}" if is_formula else cell
+def _guarded_cell(cell: Any) -> Any:
+    is_formula = type(cell) is str and _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else _plain_cell(cell)
+
+
+def _plain_cell(cell: Any) -> Any:
     return _as_text(cell) if isinstance(cell, bool | list | dict) else cell
 
 

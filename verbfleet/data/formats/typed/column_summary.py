@@ -17,12 +17,15 @@ from verbfleet.data.formats.typed.sql_text import sql_name, sql_string, sql_stri
 from verbfleet.data.records.amounts import AMOUNT_PATTERN, ZERO_DASH_PATTERN
 from verbfleet.data.records.cells import INVISIBLE_CHARACTERS, MISSING_MARKERS
 from verbfleet.data.records.columns import CellFailure, find_column, quoted
+from verbfleet.data.records.lookups import lookalikes
 from verbfleet.data.records.values import Records
+from verbfleet.data.records.views import LONGEST_MARKER
 from verbfleet.data.steps import note
 
 SUMMARY_CELLS = 10_000
 """A summary repeats each shape in proportion, since some rules go by what most cells are."""
 WORD_BUCKETS = 512
+MOST_CATEGORIES = 300
 LONGEST_FIGURE = 80
 
 
@@ -65,15 +68,23 @@ def is_missing_sql(cell: str) -> str:
 def summarize_cells(connection: duckdb.DuckDBPyConnection, pairs: str) -> dict[int, pl.Series]:
     """`TextSource.summarize` for a query of `place` and `cell`."""
     times = sql_string("|".join(TEXT_TYPES.values()))
+    figure = sql_string(f"{AMOUNT_PATTERN}|{ZERO_DASH_PATTERN}")
+    # The first four cases only spare the commonest cells the slow patterns below them.
     shape = f"""CASE
-        WHEN {is_missing_sql("cell")} THEN ''
-        WHEN regexp_full_match(cell, {times}) THEN regexp_replace(cell, '[0-9]', '9', 'g')
-            || (try_cast(left(cell, 10) AS DATE) IS NULL) || regexp_matches(cell, '\\.[0-9]{{6}}0*[1-9]')
-        WHEN strlen(cell) <= {LONGEST_FIGURE}
-            AND regexp_matches(cell, {sql_string(f"{AMOUNT_PATTERN}|{ZERO_DASH_PATTERN}")})
-            THEN translate(cell, '012345678', '999999999')
-        WHEN regexp_matches(cell, '[{INVISIBLE_CHARACTERS}]') THEN 'invisible'
-        ELSE 'word' || hash(cell) % {WORD_BUCKETS} END"""
+        WHEN regexp_full_match(cell, '-?[0-9]+(?:\\.[0-9]*)?')
+            THEN hash(strlen(cell), instr(cell, '.'), prefix(cell, '-'))
+        WHEN strlen(cell) = 10 AND try_cast(cell AS DATE)::VARCHAR = cell THEN 1::UBIGINT
+        WHEN strlen(cell) <= {LONGEST_MARKER} AND {is_missing_sql("cell")} THEN 2::UBIGINT
+        WHEN strlen(cell) = length(cell) AND cell >= 'A' AND right(cell, 1) >= 'A'
+            AND (strlen(cell) > 5 OR lower(cell) NOT IN ('true', 'false'))
+            AND NOT regexp_matches(cell, '[0-9]') THEN 4 + hash(cell) % {WORD_BUCKETS}
+        WHEN regexp_full_match(cell, {times}) THEN hash(
+            strlen(cell), instr(cell, '.'), regexp_matches(cell, '.{{16}}[-+ZU]'), cell >= 'A',
+            try_cast(left(cell, 10) AS DATE) IS NULL, regexp_matches(cell, '\\.[0-9]{{6}}0*[1-9]'))
+        WHEN strlen(cell) <= {LONGEST_FIGURE} AND regexp_matches(cell, {figure})
+            THEN hash(translate(cell, '012345678', '999999999'))
+        WHEN regexp_matches(cell, '[{INVISIBLE_CHARACTERS}]') THEN 3::UBIGINT
+        ELSE 4 + hash(cell) % {WORD_BUCKETS} END"""
     groups = connection.execute(
         f"SELECT place, left(min(cell), 1000), left(max(cell), 1000), count(*) "
         f"FROM ({pairs}) WHERE cell IS NOT NULL GROUP BY place, {shape} ORDER BY place, 4 DESC, 2"
@@ -120,7 +131,10 @@ def infer_types(
             )
         if name in declared:
             types[name] = checked_type(source, name, declared[name], types[name])
-    return {name: types.get(name, TEXT) for name in evidence}
+    for name, cells in evidence.items():
+        if types.setdefault(name, TEXT).name == "VARCHAR":
+            note_lookalikes(name, cells)
+    return {name: types[name] for name in evidence}
 
 
 def checked_type(source: TextSource, name: str, declared: str, inferred: ColumnType) -> ColumnType:
@@ -167,3 +181,10 @@ def distinct_names(names: Sequence[str]) -> list[str]:
         taken.add(new.lower())
         result.append(new)
     return result
+
+
+def note_lookalikes(name: str, cells: pl.Series) -> None:
+    """A query takes `north` and `NORTH` for two categories, and unlike a node it cannot say so."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    if len(distinct) <= MOST_CATEGORIES and (pair := lookalikes(distinct, distinct)):
+        note(f"in {quoted(name)}, {pair} look alike but are spelled differently, so they are not equal")

@@ -36,7 +36,7 @@ from verbfleet.data.steps import collecting_notes, note
 
 SAMPLE_CHARS = 300_000
 TAIL_BYTES = 65_536
-FEW_VALUES = 12
+FEW_VALUES, COMPARED_COLUMNS = 12, 20
 CLEAN, UNTIDY, ODD, UNFIT = 0, 1, 2, 4
 """What the check finds in a column: nothing; markers or outer spaces; other white space, invisible characters
 or accents to compose; or a cell that may change its type."""
@@ -110,8 +110,11 @@ def _reader(path: Path, layout: CsvLayout, raw: Mapping[str, str], types: Mappin
 
 def _begins_with(source: TextSource, sample: TextColumns) -> bool:
     """DuckDB may count the lines above the first row in another way, if their line ends differ."""
-    rows = list(zip(*(column.head(3) for column in sample.values()), strict=True))
-    query = f"SELECT {', '.join(source.cells.values())} FROM {source.relation} LIMIT {len(rows)}"
+    names = list(sample)[:COMPARED_COLUMNS]
+    rows = list(zip(*(sample[name].head(3) for name in names), strict=True))
+    query = (
+        f"SELECT {', '.join(source.cells[name] for name in names)} FROM {source.relation} LIMIT {len(rows)}"
+    )
     return source.connection.execute(query).fetchall() == rows
 
 

@@ -21,6 +21,7 @@ from verbfleet.data.formats.typed.column_summary import (
     checked_type,
     declared_types,
     distinct_names,
+    note_lookalikes,
     summarize_cells,
 )
 from verbfleet.data.formats.typed.column_types import TEXT, ColumnType, column_types, number_type, text_type
@@ -29,6 +30,7 @@ from verbfleet.data.formats.typed.table_reader import TableReader
 from verbfleet.data.ports import kind_of
 from verbfleet.data.records.amounts import NumberMarks, split_amounts
 from verbfleet.data.records.cells import (
+    composed_accents,
     is_missing_marker,
     note_invisible,
 )
@@ -42,7 +44,7 @@ MAX_OBJECT_BYTES = 1 << 24
 NUMBER_KINDS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
 
 Structure = Any
-"""As `json_group_structure` gives it: an object, a list of one structure, or the name of a type."""
+"""As `json_structure` gives it: an object, a list of one structure, or the name of a type."""
 
 
 def json_query(reader: TableReader, path: Path, file_format: str, is_small: bool, head: int | None) -> str:
@@ -51,7 +53,7 @@ def json_query(reader: TableReader, path: Path, file_format: str, is_small: bool
     is_array = top.lstrip().startswith(b"[")
     if is_small or not (is_array or is_by_line(top)):
         path, is_array = _as_json_lines(path, file_format, head, reader.new_file()), False
-    layout = "array" if is_array else "unstructured"
+    layout = "array" if is_array else "newline_delimited"
     file_sql = (
         f"{sql_path(path)}, format = '{layout}', compression = 'uncompressed', hive_partitioning = false, "
         f"maximum_object_size = {MAX_OBJECT_BYTES}"
@@ -88,7 +90,12 @@ def _as_json_lines(path: Path, file_format: str, head: int | None, target: Path)
 def _typed_rows(reader: TableReader, file_sql: str, limit: str) -> str:
     connection = reader.connection
     objects = f"(FROM read_json_objects({file_sql}){limit})"
-    found = connection.execute(f"SELECT json_group_structure(json) FROM {objects}").fetchall()[0][0]
+    # Merging structures holds its rows in memory, so it gets one row of each. Their order decides that of
+    # the columns, so it is fixed, with the file's first row leading.
+    examples = f"SELECT any_value(json) AS json, json_structure(json) AS shape FROM {objects} GROUP BY shape"
+    first = f"SELECT json, NULL AS shape FROM {objects} LIMIT 1"
+    merged = "json_structure(to_json(list(json ORDER BY shape NULLS FIRST))) -> 0"
+    found = connection.execute(f"SELECT {merged} FROM (({first}) UNION ALL ({examples}))").fetchall()[0][0]
     structure = json.loads(found or "null")
     if not isinstance(structure, dict):
         raise StepFailure("the file holds no data, or not a list of objects, so it names no columns")
@@ -201,6 +208,7 @@ def _leaf_type(path: tuple[str, ...], kind: str, texts: pl.Series) -> ColumnType
             finite_or_null(float(special))
         return number_type(name, cells)
     note_invisible(name, cells)
+    note_lookalikes(name, composed_accents(cells) if len(path) == 1 else cells)
     found = text_type(name, cells)
     if found != TEXT and found.name != "BOOLEAN":
         return found

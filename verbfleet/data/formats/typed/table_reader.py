@@ -19,7 +19,7 @@ import polars as pl
 from verbfleet.data.formats.csv_layout import CsvLayout
 from verbfleet.data.formats.csv_split import MAX_ROW_CHARS, RowSplitter, TextPlace
 from verbfleet.data.formats.encodings import undecodable
-from verbfleet.data.formats.headers import name_columns, note_figures_in_header
+from verbfleet.data.formats.headers import is_figure, name_columns, note_figures_in_header
 from verbfleet.data.formats.margin_rows import (
     MAX_FOOTNOTES,
     ColumnTotal,
@@ -138,9 +138,10 @@ class TableReader:
             [self._write(slice_table(tail, table_height(tail) - 1))],
         )
         source = self._source(above + last, names)
+        figures = [name for name, cells in tail.items() if is_figure(cells[-1] or "")]
         with collecting_notes():
             kept = declared_types(self.connection, names, self.options, {})
-            types = infer_types(source, source.summarize(names), self.options, kept)
+            types = infer_types(source, source.summarize(figures), self.options, kept)
         numbers = {
             name: f"try_cast({kind.value(source.cells[name])} AS DOUBLE)"
             for name, kind in types.items()

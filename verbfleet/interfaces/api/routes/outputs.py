@@ -19,6 +19,7 @@ MAX_ROWS = 10_000
 MEDIA_TYPES = {
     "json": "application/json",
     "csv": "text/csv",
+    "plain-csv": "text/csv",
     "jsonl": "application/jsonl",
     "text": "text/plain",
     "parquet": "application/vnd.apache.parquet",
@@ -28,7 +29,7 @@ FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPE
 
 
 class Form(Parameters):
-    format: Literal["json", "csv", "jsonl", "parquet", "xlsx", "text"] = "json"
+    format: Literal["json", "csv", "plain-csv", "jsonl", "parquet", "xlsx", "text"] = "json"
     """`text` is for text and artifacts, and the others for records and datasets. A dataset's `json` is its
     manifest."""
 
