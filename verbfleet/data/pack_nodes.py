@@ -108,11 +108,17 @@ def _taken(
         return _records_of(value.lazy().collect(), originals)
     try:
         plain = value.to_list() if isinstance(value, pl.Series) else value
-        plain = json.loads(json.dumps(plain, allow_nan=False))
+        plain = json.loads(json.dumps(plain, allow_nan=False, default=_from_numpy))
         json_text(plain).encode()
         return from_json(plain, port_type)
     except (TypeError, ValueError, StepFailure) as error:
         raise StepFailure(f"output {port!r} is not valid: {error}") from None
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds {kind_of(value)}, which is not a JSON value")
+    return value.tolist()
 
 
 def _records_of(frame: pl.DataFrame, originals: Mapping[str, tuple[pl.Series, pl.Series]]) -> Records:
