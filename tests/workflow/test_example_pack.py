@@ -106,6 +106,7 @@ def test_through_http_where_roles_count(fleet):
         assert_refunded(job := reviewer.post(path, json={"approve": True}, params=query).json(), "grace")
         assert_problem(reviewer.post(path, json={"approve": False}, params=query), 409)
         assert "broken did not load" in assert_problem(sender.post("/v1/verbs/broken.verb", json={}), 404)
+        assert "shop.add_vat" in [node["node_id"] for node in sender.get("/v1/nodes").json()]
 
         document = sender.get("/openapi.json").json()
         described = document["paths"]["/v1/verbs/shop.refund"]["post"]
@@ -135,6 +136,10 @@ def test_through_the_command_line(fleet, tmp_path):
     assert_refunded(json.loads(done), "grace")
     assert "by grace" in verbfleet("jobs", job_id, "--out", "out")
     assert "| A-1002 |" in (tmp_path / "out/refunds.md").read_text()
+    (tmp_path / "ledger.csv").write_text("order,amount\nA,12\n")
+    assert re.search(
+        r"A +1 +2.0", verbfleet("run", "shop.refunds", "-iraw_csv=ledger.csv", "--set=tax.rate=20")
+    )
     listed = verbfleet("packs")
     assert re.search(r"shop +shop +1 +[0-9a-f]{12} +shop.add_vat", listed) and not re.search(
         r"plain +shop", listed

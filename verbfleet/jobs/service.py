@@ -148,8 +148,16 @@ class JobService:
     def packs(self) -> list[WorkerPacks]:
         """What each worker that is alive has. With no broker, this process is the one worker."""
         if self._fleet.settings.broker_url is None:
-            return [WorkerPacks(worker="local", packs=list(self._fleet.verbs.packs.statuses))]
+            own = self._fleet.verbs.packs
+            return [
+                WorkerPacks(
+                    worker="local", packs=[*map(self._fleet.resources.status_of, own.loaded), *own.broken]
+                )
+            ]
         return [WorkerPacks(worker=each.name, packs=list(each.packs)) for each in self._store.workers.alive()]
+
+    def pack_recipes(self) -> dict[str, JsonObject]:
+        return self._fleet.verbs.recipes()
 
     def require_verb(self, verb: str) -> None:
         self._fleet.verbs.require(verb)
@@ -267,7 +275,10 @@ class JobService:
         return dataset_reader(self._fleet.settings, self._fleet.blobs, self.scope)
 
     def nodes(self) -> list[Contract]:
-        return list(self._fleet.resources.catalog(self.scope).values())
+        """Those that this process has, and those of the workers' packs."""
+        of_workers = {node.node_id: node for node in self._fleet.verbs.registered_nodes()}
+        own = self._fleet.resources.catalog(self.scope)
+        return [*own.values(), *(node for node in of_workers.values() if node.node_id not in own)]
 
     def adopt(self, review_pin: str) -> Contract:
         return adoption.adopt(self._store, self.scope, self.actor, review_pin)

@@ -25,7 +25,11 @@ HEAD_BYTES = 8 << 20
 
 
 def recipe_field(session: Session, argument: str, overrides: Sequence[str] | None = None) -> Any:
-    if Path(argument).is_file() or not (is_pin(argument) or argument in bundled_recipes()):
+    path = Path(argument)
+    may_be_of_a_pack = not path.exists() and path.suffix.lower() not in ("", ".json", ".yaml", ".yml")
+    if may_be_of_a_pack and (of_a_pack := session.transport.pack_recipes().get(argument)):
+        recipe_value: Any = copy.deepcopy(of_a_pack)
+    elif Path(argument).is_file() or not (is_pin(argument) or argument in bundled_recipes()):
         if not Path(argument).exists() and argument != "-":
             meant = closest(argument, bundled_recipes())
             hint = f"did you mean {meant}?" if meant else f"those are {', '.join(bundled_recipes())}"

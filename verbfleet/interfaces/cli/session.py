@@ -57,7 +57,7 @@ class Session(Client):
             raise typer.Exit(130) from None
 
     def save(self, job: Job, folder: Path | None, records_format: RecordsFormat | None) -> None:
-        if folder is not None and job.needs and job.result is not None:
+        if folder is not None and "." in job.verb and job.result is not None:
             self._save_product(job, folder)
             return
         if folder is None or not (job.result or {}).get("outputs_ref"):
@@ -102,7 +102,7 @@ def _activity(job: Job) -> str:
     if unserved := [warning.message for warning in job.warnings if warning.code == "queue_unserved"]:
         return unserved[0]
     if job.state == "queued":
-        pack = f" with the pack {job.needs}" if job.needs else ""
+        pack = f" that has {job.needs}" if job.needs else ""
         return f"waiting for a worker{pack} on the queue {job.queue!r}"
     if job.wake_at:
         return f"asleep until {job.wake_at.astimezone():%Y-%m-%d %H:%M:%S}"

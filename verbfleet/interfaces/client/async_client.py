@@ -109,9 +109,5 @@ class AsyncClient:
     noun = _threaded(Client.noun)
     upload = _threaded(Client.upload)
     download = _threaded(Client.download)
-
-
-# A method that is missing above still works. It is listed there for the sake of type checkers.
-for _name, _method in vars(Client).items():
-    if not _name.startswith("_") and _name not in vars(AsyncClient):
-        setattr(AsyncClient, _name, _threaded(_method))
+    erase = _threaded(Client.erase)
+    erase_scope = _threaded(Client.erase_scope)

@@ -134,7 +134,7 @@ class Client:
                 return self._transport.answer(job.id, document, job.question.id)
             except Conflict:
                 # Programs written for 0.1.0 send a built-in verb's next draft with the same stale `job`.
-                if job.needs or job.question.role != "submit":
+                if "." in job.verb or job.question.role != "submit":
                     raise
         return self._transport.answer(_id(job), document, question_id)
 

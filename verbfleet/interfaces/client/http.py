@@ -102,6 +102,9 @@ class HttpTransport:
     def packs(self) -> list[WorkerPacks]:
         return [WorkerPacks.model_validate(each) for each in self._call("GET", "packs").json()]
 
+    def pack_recipes(self) -> dict[str, JsonObject]:
+        return dict(self._call("GET", "packs", "recipes").json())
+
     def entries(self, job_id: str, after: int = 0) -> list[EntryWithValue]:
         found = self._call("GET", "jobs", job_id, "entries", params={"after": after})
         return [EntryWithValue.model_validate(entry) for entry in found.json()]
