@@ -10,6 +10,7 @@ x-settings: &settings
   VERBFLEET_DATABASE_URL: postgresql://verbfleet:${POSTGRES_PASSWORD:?run deploy/make-secrets.sh}@postgres:5432/verbfleet
   VERBFLEET_BLOB_URL: /data/blobs
   VERBFLEET_HOME: /tmp/verbfleet
+  VERBFLEET_WORK_DIR: /data/work
   VERBFLEET_SIGNING_KEY: /run/secrets/signing-key
 
 x-container: &container
@@ -24,7 +25,7 @@ x-container: &container
 x-member: &member
   <<: *container
   environment: *settings
-  volumes: ["blobs:/data/blobs"]
+  volumes: ["blobs:/data/blobs", "work:/data/work"]
   secrets: [signing-key]
   depends_on:
     migrate: {condition: service_completed_successfully}
@@ -117,3 +118,4 @@ volumes:
   blobs:
   broker:
   postgres:
+  work:

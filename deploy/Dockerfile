@@ -8,7 +8,7 @@ RUN python -m venv /opt/verbfleet \
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home verbfleet \
-    && install -d -o verbfleet -g verbfleet /data /data/blobs
+    && install -d -o verbfleet -g verbfleet /data /data/blobs /data/work
 COPY --from=build /opt/verbfleet /opt/verbfleet
 ENV PATH=/opt/verbfleet/bin:$PATH VERBFLEET_HOME=/data
 USER 10001:10001

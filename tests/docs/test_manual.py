@@ -29,8 +29,11 @@ def perform(here, command):
 def test_the_readmes_commands_work(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     run, compare = (perform(Installation(tmp_path), command) for command in commands("README.md"))
-    assert "Monthly revenue by region" in run and (tmp_path / "results/revenue.rows.csv").exists()
-    assert "reused 7 of its 12 steps" in compare
+    assert (
+        re.search(r"2015 +12 +284.5 +24 +25.0", run) and (tmp_path / "results/wettest.rows.parquet").exists()
+    )
+    assert "4 rows changed" in compare
+    assert blocks("README.md", "yaml")[0] in (ROOT / "examples/rainfall/recipe.yaml").read_text()
 
 
 def test_the_recipe_guide_works_from_top_to_bottom(tmp_path):

@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
+from tests.support.datasets import parquet, sql
 from tests.support.fleet import VERBFLEET, RealFleet, environment
 from tests.support.operating import command_json
-from tests.support.recipes import TRIAGE, bundled, samples
+from tests.support.recipes import TRIAGE, bundled, recipe, samples
 from tests.support.servers import S3, Postgres, Redis, shared
 from verbfleet import Client
 
@@ -38,8 +39,8 @@ def parts(tmp_path_factory):
                 yield fleet, client
 
 
-def submit(client, queue, recipe, given):
-    return client.submit("run-recipe", {"recipe": recipe, "inputs": given, "meta": {"queue": queue}})
+def submit(client, queue, document, given):
+    return client.submit("run-recipe", {"recipe": document, "inputs": given, "meta": {"queue": queue}})
 
 
 def test_one_worker_reuses_the_columns_that_another_spilled_to_s3(parts):
@@ -53,6 +54,23 @@ def test_one_worker_reuses_the_columns_that_another_spilled_to_s3(parts):
         ("run", "b"): 5,
     }
     assert len(client.output(job, "gate_anomalies.rejected")) > 5000
+
+
+def test_any_worker_gives_a_query_the_same_bytes_from_parts_in_s3(parts, tmp_path):
+    fleet, client = parts
+    given = {"t": parquet(tmp_path / "t.parquet", "select i % 50 as k, sqrt(i) as x from range(200000) r(i)")}
+    sums = sql("sums", "select k, sum(x) as x, first(x) as one from t group by k")
+    first = fleet.settled(submit(client, "a", recipe(sums), given))
+    request = {"recipe": recipe(sums), "inputs": given, "use_cache": False, "meta": {"queue": "b"}}
+    fresh = fleet.settled(client.submit("run-recipe", request))
+    assert (fresh.steps[0].computed_by, fresh.receipt.output_sha256) == ("b", first.receipt.output_sha256)
+    longer = fleet.settled(
+        submit(client, "b", recipe(sums, sql("n", "select count(*) as n from sums")), given)
+    )
+    assert ([step.computed_by for step in longer.steps], longer.details["metrics"]) == (
+        ["a", "b"],
+        {"n.rows": {"n": 50}},
+    )
 
 
 def test_twenty_simultaneous_runs_execute_each_shared_step_once(parts):

@@ -27,8 +27,12 @@ def sandbox_target(sandbox: Sandbox, pulse: Pulse) -> JsonObject:
         with sandbox.child(pulse) as standing:
             if lacking := shortfall(standing.level):
                 return {"result": "not_run", "evidence": lacking}
-        with sandbox.fresh_child(pulse, "sandbox.function_server") as child:
-            reached = try_canaries(child)
+        reached: dict[str, bool] = {}
+        for files_of in (None, "self-test") if sandbox.work_path else (None,):
+            with sandbox.fresh_child(pulse, "sandbox.function_server", files_of=files_of) as child:
+                reached = {
+                    name: found or reached.get(name, False) for name, found in try_canaries(child).items()
+                }
     except (Crashed, Refusal, OSError) as error:
         return {"result": "fail", "evidence": f"the self-test could not run: {error}"}
     if escapes := [attempt for attempt, succeeded in reached.items() if succeeded]:

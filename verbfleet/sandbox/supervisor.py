@@ -24,7 +24,7 @@ class Sandbox:
 
     def __init__(self, limits: Limits, work_path: Path | None = None) -> None:
         self._limits = limits
-        self._work_path = work_path
+        self.work_path = work_path
         self._standing: dict[str | None, SandboxProcess] = {}
         """By the scope whose files it may see; None for the one that has no files."""
         self._owner = os.getpid()
@@ -90,8 +90,8 @@ class Sandbox:
     def _workspace(self, files_of: str | None) -> Workspace | None:
         if files_of is None:
             return None
-        assert self._work_path, "this sandbox was given no folder to work in"
-        return Workspace(self._work_path / "sandboxes")
+        assert self.work_path, "this sandbox was given no folder to work in"
+        return Workspace(self.work_path / "sandboxes")
 
     def _put_back(self, child: SandboxProcess, files_of: str | None) -> None:
         try:

@@ -35,7 +35,7 @@ def test_plain_utf8_comes_out_unchanged(text):
         (TEXT.encode("utf-16-le"), "UTF-16-LE"),
         (TEXT.encode("utf-16-be"), "UTF-16-BE"),
         (TEXT.encode("cp1252"), "Windows-1252, which gives 'Café'"),
-        (gzip.compress(TEXT.encode("cp1252")), "Windows-1252"),
+        (gzip.compress(TEXT.encode("cp1252"), mtime=0), "Windows-1252"),
     ],
 )
 def test_another_encoding_is_read_and_noted(data, encoding):
@@ -58,7 +58,7 @@ def test_another_encoding_is_read_and_noted(data, encoding):
         (bz2.compress(b"a,b"), "bzip2"),
         (random.Random(6).randbytes(2000), "binary data"),
         (bytes(100), "binary data"),
-        (gzip.compress(TEXT.encode())[:-6], "cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-6], "cut short"),
         (sheet_of(["a"], [1]), "an Excel workbook.*save it as CSV, or bind it to a records port"),
         (parquet_of(pl.DataFrame({"a": [1]})), "a Parquet file.*save it as CSV"),
     ],

@@ -154,7 +154,7 @@ ROWS = [
         ((HEADER + BODY).replace(",", ";").replace(".", ",").replace("1200", "1.200"), "as 1200"),
         ((HEADER + BODY).encode("cp1252"), "Windows-1252"),
         ((HEADER + BODY).encode("utf-8-sig"), "byte-order mark"),
-        (gzip.compress((HEADER + BODY).encode("utf-16")), "UTF-16"),
+        (gzip.compress((HEADER + BODY).encode("utf-16"), mtime=0), "UTF-16"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )

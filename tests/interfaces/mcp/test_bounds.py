@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from verbfleet.errors import NotFound
-from verbfleet.interfaces.mcp.bounds import Cutter, select
+from verbfleet.interfaces.mcp.bounds import Truncator, select
 from verbfleet.schemas.canonical import compact
 
 texts = st.builds(str.__mul__, st.text(max_size=3), st.integers(0, 300))
@@ -25,7 +25,7 @@ def is_start_of(part, whole):
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(values, st.integers(200, 2000))
 def test_what_is_left_fits_is_true_and_says_that_it_was_cut(value, room):
-    cutter = Cutter()
+    cutter = Truncator()
     left = cutter.fit(value, room)
     assert len(compact(left)) <= room
     assert is_start_of(left, value)
@@ -35,7 +35,7 @@ def test_what_is_left_fits_is_true_and_says_that_it_was_cut(value, room):
 
 
 def test_small_members_stay_whole_beside_a_large_one():
-    left = Cutter().fit({"rows": list(range(10_000)), "error": "e" * 300, "id": 1}, 1000)
+    left = Truncator().fit({"rows": list(range(10_000)), "error": "e" * 300, "id": 1}, 1000)
     assert (left["error"], left["id"], left["rows"][-1]) == ("e" * 300, 1, len(left["rows"]) - 1)
 
 

@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
+from tests.support.datasets import parquet, sql
 from tests.support.fleet import RealFleet
-from tests.support.operating import command
-from tests.support.recipes import TRIAGE, samples
+from tests.support.operating import age_files, command, command_json
+from tests.support.recipes import TRIAGE, recipe, samples
 from tests.support.servers import S3, Postgres, free_port, shared
 from verbfleet import Client
 from verbfleet.errors import Conflict, Misconfigured, Refusal
@@ -134,3 +135,16 @@ def test_nothing_that_exists_is_overwritten(kept, tmp_path):
 def test_an_empty_database_is_not_taken_for_the_fleet(tmp_path):
     with pytest.raises(Misconfigured, match="nothing to back up"):
         command("backup", tmp_path / "backup", home=tmp_path / "mistyped")
+
+
+def test_gc_and_a_backup_keep_the_datasets_of_a_job_and_gc_takes_the_others(tmp_path):
+    steps = recipe(sql("twice", "select n * 2 as n from t"), sql("total", "select sum(n) as n from twice"))
+    with Client(home=tmp_path / "home") as client:
+        job = client.run(steps, {"t": parquet(tmp_path / "t.parquet", "select 21 as n")})
+    age_files(tmp_path / "home/blobs", 30 * 86_400)
+    assert command_json("gc", "--older-than=1d", home=tmp_path / "home")["blobs"] == 1
+    command("backup", tmp_path / "backup", home=tmp_path / "home")
+    command("restore", tmp_path / "backup", home=tmp_path / "restored")
+    with Client(home=tmp_path / "restored") as client:
+        assert client.to_polars(job).item() == 42
+    assert_serves(job, home=tmp_path / "restored")
