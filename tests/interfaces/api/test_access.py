@@ -55,6 +55,8 @@ def walk(real, ours):
         )
         for method in route.methods:
             options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
+            if path == "/v1/queries":
+                options["json"] = {"texts": ["select 1"]}
             if path == "/v1/receipts":
                 options["params"] = {"digest": ours.run["receipt"]["output_sha256"]}
             yield route.path, (method, path), options
