@@ -258,3 +258,14 @@ def test_an_endpoint_without_a_scheme_is_named(s3, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"127.0.0.1:{s3.port}")
     with pytest.raises(Misconfigured, match="AWS_ENDPOINT_URL must start with https://"):
         open_blobs(Settings(blob_url="s3://bucket")).put("a", b"")
+
+
+def test_deleting_a_scope_leaves_those_with_similar_names(blobs):
+    for scope in ("a", "A", "ab"):
+        blobs.put(scope, b"same")
+    blobs.backend.create("damaged/blobs/a/00/00.zst", b"rotten")
+    assert blobs.delete_scope("a") == 1
+    assert (sorted(blob.scope for blob in blobs.list()), list(blobs.backend.list("damaged"))) == (
+        ["A", "ab"],
+        [],
+    )
