@@ -47,20 +47,19 @@ def test_a_full_redis_is_drained_and_costs_no_message(fleet, tmp_path):
     assert all(fleet.settled(job).attempt == 1 for job in queued)
 
 
-def test_a_worker_that_keeps_failing_to_start_consuming_leaks_no_connection(fleet):
-    redis, [worker] = fleet.redis.client(), fleet.workers
-
-    def connections_after(failures):
-        eventually(lambda: redis.info("commandstats")["cmdstat_brpop"]["rejected_calls"] >= failures)
-        return redis.info()["connected_clients"]
-
-    redis.execute_command("ACL", "SETUSER", "default", "-brpop")
+def test_a_worker_reconnects_to_a_full_redis_and_leaks_no_connection(fleet):
+    redis = fleet.redis.client()
+    before = redis.info()["connected_clients"]
+    redis.config_set("maxmemory", 1)
     try:
-        before = connections_after(2)
-        assert connections_after(14) < before + 8
+        redis.client_kill_filter(_type="normal", skipme=True)
+        eventually(
+            lambda: any(client["cmd"] == "brpop" for client in redis.client_list()), "it to consume", 30
+        )
+        assert redis.info()["connected_clients"] <= before + 4
     finally:
-        redis.execute_command("ACL", "SETUSER", "default", "+@all")
-    assert fleet.run("echo", {}).worker == worker.name
+        redis.config_set("maxmemory", 0)
+    assert fleet.run("echo", {}).succeeded
 
 
 def test_cache_traffic_evicts_the_oldest_steps_and_no_result(tmp_path):

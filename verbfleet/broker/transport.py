@@ -54,6 +54,18 @@ class QoS(redis.QoS):
 class Channel(redis.Channel):
     QoS = QoS
 
+    def _size(self, queue: str) -> int:
+        """Declaring a queue asks this, and kombu does so in a transaction, which a full Redis refuses."""
+        pipeline = self._create_client().pipeline(transaction=False)
+        for priority in self.priority_steps:
+            pipeline.llen(self._q_for_pri(queue, priority))
+        return sum(pipeline.execute())
+
+    def _delete(self, *args: Any, **kwargs: Any) -> None:
+        """Closing a channel deletes its broadcast queue, and an error here would leave its sockets open."""
+        with suppress(ResponseError):
+            super()._delete(*args, **kwargs)
+
     def _queue_bind(self, *args: Any) -> None:
         """Neither tasks nor broadcasts are routed by the stored bindings, so a worker can do without."""
         with suppress(ResponseError):

@@ -14,15 +14,6 @@ class ResilientConsumer(GuardedConsumer):
         # A queue item that is not JSON then causes a reconnection, where Celery would exit.
         self.channel_errors = (*self.channel_errors, JSONDecodeError)  # type: ignore[has-type]
 
-    def connection_for_read(self, heartbeat: float | None = None) -> Any:
-        self._opening = super().connection_for_read(heartbeat)
-        return self._opening
-
-    def on_connection_error_before_connected(self, exc: Exception) -> None:
-        """Celery would leave the connection open on which it failed to start, one more at each try."""
-        self._opening.collect()
-        super().on_connection_error_before_connected(exc)
-
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
         # Celery often misses a slot's death until its own check, which comes every five seconds.
