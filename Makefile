@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKS := $(patsubst %/pyproject.toml,%,$(wildcard packs/*/pyproject.toml))
+PACK_PACKAGES := $(filter-out %/tests,$(patsubst %/__init__.py,%,$(wildcard packs/*/*/__init__.py)))
 
 # $(call install,ENVIRONMENT,ARGUMENTS). uv is many times quicker, but only pip reads pip's own configuration.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) || $(1)/bin/pip install --quiet $(2)
@@ -7,13 +9,14 @@ install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) ||
 # Tests start hundreds of Python processes, which must not each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pins docs chaos soak bench lock
+.PHONY: demo test lint packs test-packs lint-packs pins docs chaos soak bench lock
 
 demo: .venv/.runtime
 	$(BIN)/verbfleet demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-packs)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -22,6 +25,16 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m scripts.pins --check
 	$(BIN)/python -m scripts.reference --check
+	$(MAKE) lint-packs
+
+packs: .venv-packs/.installed
+
+test-packs: packs
+	.venv-packs/bin/python -m pytest $(or $(ARGS),-n 2 --dist loadfile packs)
+
+lint-packs: packs
+	.venv-packs/bin/python -m mypy $(PACK_PACKAGES)
+	$(BIN)/python -m scripts.pack_imports $(PACK_PACKAGES)
 
 pins: .venv/.runtime
 	$(BIN)/python -m scripts.pins
@@ -39,8 +52,9 @@ bench: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ARGS)
 
 lock: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
-		--quiet --output-file requirements.lock
+	printf '%s\n' '.[dev]' $(addprefix ./,$(PACKS)) | $(BIN)/uv pip compile - --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.lock \
+		$(addprefix --no-emit-package ,verbfleet $(notdir $(PACKS)))
 	$(BIN)/uv pip compile --group peers --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file benchmarks/peers.lock
 
@@ -55,6 +69,16 @@ $(BIN)/uv:
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
 	$(call install,.venv,--constraint requirements.lock --editable '.[dev]')
 	touch $@ .venv/.runtime
+
+# Every worker and command loads the packs that it finds, so they stay out of .venv. This environment sees all of
+# .venv through a .pth file, and holds only the packs and what else they need. pip follows that file; uv does not.
+site_packages = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+.venv-packs/.installed: $(addsuffix /pyproject.toml,$(PACKS)) .venv/.dev
+	$(BIN)/python -m venv --without-pip .venv-packs
+	echo "$(call site_packages,.venv)" > "$(call site_packages,.venv-packs)/core.pth"
+	.venv-packs/bin/python -m pip install --quiet --disable-pip-version-check --no-build-isolation \
+		--constraint requirements.lock $(addprefix --editable ,. $(PACKS))
+	touch $@
 
 .venv-peers/.installed: benchmarks/peers.lock | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers
