@@ -47,6 +47,13 @@ def test_a_table_is_a_step_or_an_input_that_steps_share(client):
     assert_fits_template(job.result, "run-receipt")
 
 
+def test_a_table_that_no_query_reads_earns_a_warning_unless_it_may_be_a_misspelling(client):
+    document = recipe(sql("q", "select count(*) as n from Übersicht"))
+    job = client.run(document, {"Übersicht": ORDERS, "spare": ORDERS})
+    assert (head(job, "q.rows"), [warning.code for warning in job.warnings]) == ([{"n": 3}], ["unused_input"])
+    assert client.run(totals(), {"ordres": ORDERS}).error.diagnostics[0]["suggestion"] == "orders"
+
+
 def test_outputs_lists_what_is_kept(client):
     job = client.run(totals(outputs=["big.rows"]), GIVEN)
     assert (list(job.outputs), job.outputs["big"]["rows"]["rows"]) == (["big"], 3)

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from verbfleet.engine.compiler.entries import bind_entries
+from verbfleet.engine.compiler.entries import bind_entries, unread_tables
 from verbfleet.engine.compiler.plan import Plan
 from verbfleet.engine.run.driver import Run
 from verbfleet.engine.run.workspace_files import pins_of
 from verbfleet.engine.versions import engine, environment
 from verbfleet.errors import Refusal
+from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, digest
-from verbfleet.schemas.job import Receipt
+from verbfleet.schemas.job import JobWarning, Receipt
 from verbfleet.schemas.products import RunReceipt
 from verbfleet.schemas.requests import RunRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
@@ -30,6 +31,9 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
     recipe_ref = storage.keep_bytes(given.body)
     inputs, warnings = read_inputs(request.inputs, given, storage)
     entries = bind_entries(plan, inputs.inputs)
+    if unread := unread_tables(plan, inputs.inputs):
+        message = clip(f"no step reads the inputs {', '.join(unread)}", 1000)
+        warnings.append(JobWarning(code="unused_input", message=message))
     signer = Signer(context)
     details = {"recipe_ref": recipe_ref, **tables_of(plan)}
 

@@ -25,6 +25,7 @@ SETTINGS: dict[str, Any] = {
 }
 STORED_AS_ANOTHER_TYPE = re.compile(r"HUGEINT|INTERVAL|ENUM\(|TUPLE\(|\[\d+\]|TIMESTAMP_M?S|\bBIT\b|BIGNUM")
 """Types that Parquet lacks. A dataset's manifest keeps them, and reading it casts them back."""
+BYTES_PER_THREAD = 100 << 20
 ROW_NUMBER = "verbfleet row"
 
 
@@ -40,6 +41,7 @@ class Database:
     memory_bytes: int | None = None
     disk_bytes: int | None = None
     threads: int | None = None
+    """Unset, one per core, but no more than the memory can serve."""
     records_bytes: int = 1 << 30
     """The most that a dataset may take up as records."""
     spills: bool = True
@@ -65,6 +67,9 @@ class Database:
         if self.readable is not None:
             folders = ", ".join(map(literal, (self.scratch, *self.readable)))
             setup += [f"SET allowed_directories = [{folders}]", "SET enable_external_access = false"]
+        if self.memory_bytes and not self.threads:
+            [(cores,)] = connection.execute("SELECT current_setting('threads')").fetchall()
+            setup.append(f"SET threads = {min(cores, max(self.memory_bytes // BYTES_PER_THREAD, 1))}")
         connection.execute("; ".join(setup))
         return connection
 

@@ -85,7 +85,9 @@ def _execute(
 
 def _create_views(database: Database, tables: Mapping[str, Dataset], sql: str) -> None:
     for name, dataset in tables.items():
-        database.create_view(name, select_from(dataset))
+        # DuckDB ignores the case of ASCII letters only.
+        for spelled in {name} if name.isascii() else {name, *re.findall(re.escape(name), sql, re.IGNORECASE)}:
+            database.create_view(spelled, select_from(dataset))
         if numbered_view(name) in sql:
             database.create_view(numbered_view(name), select_from(dataset, numbered=True))
 
@@ -98,7 +100,7 @@ class Query:
         self._tables = tables
         self._params = params
         self._statement = checked(database.connection, sql)
-        _create_views(database, tables, "")
+        _create_views(database, tables, sql)
         is_summary = syntax.kind_of(self._statement["node"].get("from_table", {})) == "SHOW_REF"
         self.sql = f"SELECT * FROM ({self._text(self._statement)})" if is_summary else sql
         self.columns = self._described()

@@ -39,6 +39,7 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
     bound: dict[str, Entry] = {}
     faults: list[JsonObject] = []
     meant: set[str] = set()
+    spare = {*spare, *unread_tables(plan, given)}
     for key, value in given.items():
         ports = ports_named(plan, key)
         names = [port.name for port in ports]
@@ -80,6 +81,13 @@ def declared_encoding(plan: Plan, port: PortRef) -> str:
     step = plan.steps[port.step_id]
     is_text = port.port_type == "text" and step.contract.origin == "builtin"
     return str(step.params.get("encoding", "")) if is_text else ""
+
+
+def unread_tables(plan: Plan, given: Collection[str]) -> list[str]:
+    """Queries may be given more tables than they read. While one is missing, those count as misspelled."""
+    fed = {port.name for key in given for port in ports_named(plan, key)}
+    is_complete = all(port.name in fed for port in plan.entries if port.required)
+    return [key for key in given if plan.queries and is_complete and not ports_named(plan, key)]
 
 
 def ports_named(plan: Plan, key: str) -> list[PortRef]:

@@ -1,7 +1,6 @@
 """Moves datasets' parts between the blob store and a sandbox's workspace. Nothing here parses Parquet."""
 
 import hashlib
-import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from verbfleet.store.blobs.store import CHUNK_BYTES
 INTERPRETER_BYTES = 160 << 20
 MANAGED_SHARE = 0.55
 """DuckDB gets this share of what the interpreter leaves. Its readers and writers take memory beyond it."""
-BYTES_PER_THREAD = 100 << 20
 
 
 class WorkspaceFiles:
@@ -103,6 +101,6 @@ def database_options(settings: Settings, child: SandboxProcess) -> JsonObject | 
         "readable": [str(workspace.seen_as(workspace.inputs))],
         "memory_bytes": memory,
         "disk_bytes": int(limits.disk_bytes),
-        "threads": limits.threads or min(os.cpu_count() or 1, max(memory // BYTES_PER_THREAD, 1)),
+        "threads": limits.threads,
         "records_bytes": int(settings.max_input_bytes),
     }
