@@ -1,4 +1,4 @@
-# A fleet on one host. Run deploy/make-secrets.sh first; docs/deploying.md has the rest.
+# A fleet on one host. Run deploy/make-secrets.sh first; docs/operating/deploying.md has the rest.
 name: verbfleet
 
 x-broker: &broker

@@ -15,7 +15,7 @@ from verbfleet.settings import Settings
 from verbfleet.verbs.registry import VERBS
 from verbfleet.workflow.verb import Verb
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by `make docs` from the declarations in the source. -->"
 
 
@@ -137,4 +137,4 @@ if __name__ == "__main__":
         if "--check" not in sys.argv:
             (DOCS / name).write_text(text, encoding="utf-8")
         elif (DOCS / name).read_text(encoding="utf-8") != text:
-            sys.exit(f"docs/{name} does not match the code. Run `make docs`.")
+            sys.exit(f"docs/reference/{name} does not match the code. Run `make docs`.")

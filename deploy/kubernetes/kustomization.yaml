@@ -1,4 +1,4 @@
-# Needs KEDA, a PostgreSQL, an S3 bucket and the Secrets that docs/deploying.md makes.
+# Needs KEDA, a PostgreSQL, an S3 bucket and the Secrets that docs/operating/deploying.md makes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: verbfleet

@@ -59,4 +59,6 @@ def test_workers_scale_on_the_queues_length_and_never_to_none():
 
 def test_the_docs_make_every_secret_that_is_used():
     used = {name for file in LISTED for name in re.findall(r"verbfleet-[a-z-]+", (FOLDER / file).read_text())}
-    assert used == set(re.findall(r"secret generic (\S+)", (ROOT / "docs" / "deploying.md").read_text()))
+    assert used == set(
+        re.findall(r"secret generic (\S+)", (ROOT / "docs/operating/deploying.md").read_text())
+    )

@@ -8,7 +8,7 @@ from tests.support.copies import Installation
 from tests.support.reference import ROOT
 from verbfleet.engine.compiler.diagnostics import REPAIRS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -37,15 +37,15 @@ def test_the_readmes_commands_work(tmp_path):
 
 
 def test_the_recipe_guide_works_from_top_to_bottom(tmp_path):
-    (tmp_path / "slow.yaml").write_text(blocks("docs/recipes.md", "yaml")[0])
+    (tmp_path / "slow.yaml").write_text(blocks("docs/guides/recipes.md", "yaml")[0])
     (tmp_path / "requests.csv").write_text("service,latency_ms\nsearch,700\nsearch,300\nlogin,20\n")
-    *_, printed = (perform(Installation(tmp_path), command) for command in commands("docs/recipes.md"))
+    *_, printed = (perform(Installation(tmp_path), command) for command in commands("docs/guides/recipes.md"))
     assert "| search | 1 | 700.0 | 700.0 | 700.0 |" in printed
     assert printed == (tmp_path / "results/outputs.json").read_text()
 
 
 def test_the_recipe_guide_explains_every_compiler_code():
-    guide = (ROOT / "docs/recipes.md").read_text()
+    guide = (ROOT / "docs/guides/recipes.md").read_text()
     assert [code for code in REPAIRS if f"`{code}`" not in guide] == []
 
 

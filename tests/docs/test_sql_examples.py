@@ -18,7 +18,7 @@ from verbfleet.schemas.documents import parse_document
 EXAMPLES = ROOT / "examples"
 COMMANDS = {
     line.split()[2].partition("/")[0]: line.split()
-    for line in blocks("docs/examples.md", "sh")[0].splitlines()
+    for line in blocks("docs/start/examples.md", "sh")[0].splitlines()
 }
 
 
@@ -82,7 +82,7 @@ def test_growth_and_the_guides_recipe(example, client):
         (c, round(float(c / b) - 1, 3), a + b + c),
     ]
     assert [row[1:] for row in example("growth")] == expected
-    guide = parse_document(blocks("docs/sql.md", "yaml")[0].encode(), "revenue.yaml", 1 << 20)
+    guide = parse_document(blocks("docs/guides/sql.md", "yaml")[0].encode(), "revenue.yaml", 1 << 20)
     job = client.run(guide, {"orders": EXAMPLES / "monthly-revenue/orders.csv"})
     assert client.to_polars(job)["revenue"].to_list() == [a, b, c]
 

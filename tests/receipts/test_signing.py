@@ -71,7 +71,7 @@ def test_securesystemslib_alone_verifies_an_exported_envelope(client, tmp_path):
 def test_the_docs_example_checks_a_bundle_without_verbfleet(client, tmp_path):
     job = client.run(AB)
     exported(client, job, tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/receipts.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/receipts.md").read_text(), re.DOTALL)
     script = f"import sys; sys.modules['verbfleet'] = None\n{example}"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.strip() == job.receipt.output_sha256

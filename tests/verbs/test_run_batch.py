@@ -62,7 +62,7 @@ def test_a_long_reason_is_cut_in_the_manifest_and_whole_on_its_job(client):
 
 
 def test_the_requests_in_the_docs_work(client):
-    page = (ROOT / "docs/batches-and-tuning.md").read_text()
+    page = (ROOT / "docs/guides/batches-and-tuning.md").read_text()
     batch, tuning = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.DOTALL))
     assert [case["error"] is None for case in client.perform("run-batch", **batch).result["cases"]] == [
         True,

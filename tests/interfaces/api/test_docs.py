@@ -9,7 +9,9 @@ from tests.support.fleet import environment
 from tests.support.reference import ROOT, missing
 
 FILES = dict(
-    re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', (ROOT / "docs/enqueueing.md").read_text(), re.M | re.S)
+    re.findall(
+        r'^```\w+ title="(.+?)"\n(.*?)^```', (ROOT / "docs/guides/enqueueing.md").read_text(), re.M | re.S
+    )
 )
 RUNNERS = {".py": [sys.executable], ".sh": ["sh"], ".mjs": ["node"]}
 NEEDS = {"with_curl.sh": "curl", "with_node.mjs": "node"}
@@ -59,5 +61,5 @@ def test_the_table_of_routes_is_complete(real):
         for path, operations in paths.items()
         for method in operations
     }
-    listed = re.findall(r"^\| `([A-Z]+ /\S+)` ", (ROOT / "docs/http-api.md").read_text(), re.M)
+    listed = re.findall(r"^\| `([A-Z]+ /\S+)` ", (ROOT / "docs/reference/http-api.md").read_text(), re.M)
     assert set(listed) == served | {"POST /mcp"}

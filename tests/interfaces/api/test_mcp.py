@@ -23,7 +23,7 @@ from verbfleet.verbs.registry import VERBS
 
 pytestmark = pytest.mark.anyio
 
-PAGE = (ROOT / "docs/mcp.md").read_text()
+PAGE = (ROOT / "docs/guides/mcp.md").read_text()
 SALES = "region,amount\nnorth,10\nsouth,4\nnorth,32\n"
 
 

@@ -223,7 +223,8 @@ class Query:
                     f"{message.rstrip('!.')}. The inputs have {', '.join(map(repr, dict.fromkeys(own[:30])))}"
                 )
         elif "VARCHAR" in message:
-            message += " TRY_CAST converts text, and `ingest.dataset` can read a column as another type"
+            hint = "TRY_CAST converts text, and `ingest.dataset` can read a column as another type"
+            message = f"{message.rstrip('!.')}. {hint}"
         offset = int(error["position"]) - DESCRIBE_BYTES if "position" in error else None
         return QueryFailure(message.rstrip("!."), self.sql, offset, suggestion)
 

@@ -40,7 +40,8 @@ def query(sql: str, **named: Any) -> Outputs:
     """Run a read-only SQL query on datasets.
 
     A step with `sql` needs no `node_id`. Each table that the query names is an input port: another step, or
-    else an input of the run. Each `$name` is a further parameter. [SQL steps](sql.md) has the rules.
+    else an input of the run. Each `$name` is a further parameter.
+    [SQL steps](../guides/sql.md) has the rules.
     """
     return {"rows": run_query(sql, named)}
 
