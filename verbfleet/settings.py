@@ -85,6 +85,13 @@ class Settings(BaseSettings):
     allow_unconfined_code: bool = False
     """Run proposed and adopted nodes even where the kernel cannot confine them."""
 
+    allowed_hosts: str = ""
+    """Hosts that webhooks and connections may reach though private or plain HTTP, such as `db,10.0.0.0/8`."""
+    openlineage_url: str | None = Field(default=None, repr=False)
+    """Where to send OpenLineage run events, such as `http://marquez:5000/api/v1/lineage`."""
+    openlineage_key: SecretStr | None = None
+    """The bearer token for that endpoint."""
+
     model_url: str | None = None
     """An OpenAI-compatible endpoint that writes drafts, such as `http://127.0.0.1:8080/v1`."""
     model_name: str | None = None
