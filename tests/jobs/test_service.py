@@ -121,15 +121,17 @@ def test_an_answer_is_checked_and_then_resumes_the_job_with_its_memory(fleet, se
         fleet.service(actor="reviewer").answer(job.id, 4)
 
 
-def test_a_retry_is_one_new_job_with_the_same_request_and_actor(fleet, service, gate):
+def test_a_retry_is_one_new_job_with_the_same_request_credited_to_who_asked(fleet, service, gate):
     job = service.submit("echo", {"value": 7, "gate": str(gate), "meta": {"actor": "author"}})
     with pytest.raises(Conflict, match="only a failed or cancelled job"):
         service.retry(job.id)
     assert fleet.service(actor="owner").cancel(job.id).error.message == "cancelled by owner"
     gate.touch()
     again = service.wait(fleet.service(actor="owner").retry(job.id).id, 60)
-    assert (again.result, again.actor) == ({"value": 7}, "author")
-    assert service.retry(job.id) == again == service.cancel(again.id)
+    assert (again.result, again.actor) == ({"value": 7}, "owner")
+    repeated = service.retry(job.id)
+    assert (repeated.id, [warning.code for warning in repeated.warnings]) == (again.id, ["already_retried"])
+    assert again == service.cancel(again.id)
     assert service.job(job.id).state == "cancelled"
 
 

@@ -15,8 +15,10 @@ from verbfleet.schemas.job import DEFAULT_QUEUE, DEFAULT_SCOPE, Findings, Job, J
 from verbfleet.schemas.traceparent import current_traceparent, valid_traceparent
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
-from verbfleet.store.database.jobs import NewJob, labels_text
+from verbfleet.store.database.job_filters import labels_text
+from verbfleet.store.database.jobs import NewJob
 from verbfleet.store.store import Store
+from verbfleet.workflow.titles import Titles, as_title
 
 _NAMED_PIN = re.compile(rf'("\$blob":)?"({PIN.pattern})"')
 # A queue is a Redis key, and these are Celery's own.
@@ -36,6 +38,9 @@ class Sender:
     traceparent: str | None = None
     not_before: float | None = None
     expires_at: float | None = None
+    title: str | None = None
+    catalog_seq: int | None = None
+    """The change to the scope's catalog as of which the job compiles. Unset, the latest."""
 
     def with_meta(self, meta: Meta) -> "Sender":
         sender = replace(
@@ -43,6 +48,7 @@ class Sender:
             queue=require_queue(meta.queue) if meta.queue else self.queue,
             priority=self.priority if meta.priority is None else meta.priority,
             labels=meta.labels,
+            title=as_title(meta.title or "") or self.title,
         )
         if not self.trusted:
             return sender
@@ -61,6 +67,8 @@ class Sender:
             traceparent=valid_traceparent(self.traceparent) or current_traceparent(),
             wake_at=self.not_before,
             expires_at=self.expires_at,
+            title=self.title,
+            kept_catalog_seq=self.catalog_seq,
         )
 
 
@@ -87,6 +95,7 @@ class JobIntake:
             )
         except Refusal as refusal:
             return self.refuse(job_id, verb, refusal, sender)
+        sender = self._titled(sender, verb, request)
         return self.accept(sender.job(job_id, verb, body, meta.idempotency_key))
 
     def accept(self, new: NewJob) -> Admission:
@@ -96,7 +105,7 @@ class JobIntake:
         return Admission(self._store.jobs.get(new.id) or self._with_same_key(new), False)
 
     def refuse(self, job_id: str, verb: str, refusal: Refusal, sender: Sender) -> Admission:
-        sender = replace(sender, not_before=None, expires_at=None)
+        sender = replace(self._titled(sender, verb, {}), not_before=None, expires_at=None)
         if job := self._store.jobs.refuse(sender.job(job_id, verb, "{}"), blocked(refusal)):
             return Admission(job, True)
         return Admission(_require_job(self._store.jobs.get(job_id)), False)
@@ -127,6 +136,11 @@ class JobIntake:
         for is_blob, pin in named:
             if is_blob:
                 self._blobs.touch(scope, pin)
+
+    def _titled(self, sender: Sender, verb: str, request: Any) -> Sender:
+        return replace(
+            sender, title=sender.title or Titles(self._store.nouns, sender.scope).of(verb, request)
+        )
 
     def _with_same_key(self, new: NewJob) -> Job:
         job = _require_job(self._store.jobs.with_key(new.scope, new.idempotency_key or ""))

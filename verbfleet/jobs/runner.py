@@ -207,7 +207,7 @@ class Runner:
         code = error.code if isinstance(error, VerbfleetError) else "internal_error"
         log.warning("an attempt failed: %s", code, extra=fields(**whereabouts(error)))
         if isinstance(error, Crashed):
-            return partial(self._transitions.crash, version, error.message)
+            return partial(self._transitions.crash, version, error.message, attempt.progress)
         if not isinstance(error, VerbfleetError):
             message = clip(f"verbfleet has a bug at {whereabouts(error)['frames'][-1]}: {error!r}", 2000)
             return partial(self._transitions.fail, version, JobError(code=code, message=message))

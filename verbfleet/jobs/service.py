@@ -3,24 +3,34 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Unpack
 
 from verbfleet.errors import Conflict, NotFound, Refusal, Unavailable
-from verbfleet.jobs import adoption
+from verbfleet.jobs import adoption, retries
 from verbfleet.jobs.dispatch import Dispatcher
 from verbfleet.jobs.events import JobEvents
 from verbfleet.jobs.identity import Identity
 from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id
 from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import JsonObject, canonical, compact
+from verbfleet.schemas.canonical import JsonObject, canonical
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobError, JobPage, JobWarning, Question, State
+from verbfleet.schemas.job import (
+    SHORT_ID,
+    EntryWithValue,
+    Erased,
+    Job,
+    JobError,
+    JobFilter,
+    JobPage,
+    JobWarning,
+    Question,
+)
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
@@ -30,6 +40,7 @@ from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
 from verbfleet.store.database.workflows.entries import entries_after
 from verbfleet.store.store import Store
 from verbfleet.workflow.answers import require_answerer, require_fitting
+from verbfleet.workflow.titles import Titles
 
 if TYPE_CHECKING:
     from verbfleet.engine.run.dataset_reader import DatasetReader
@@ -77,15 +88,16 @@ class JobService:
         self.scope = sender.scope
         self.actor = sender.actor
 
-    def submit(self, verb: str, request: JsonObject) -> Job:
+    def submit(self, verb: str, request: JsonObject, *, catalog_seq: int | None = None) -> Job:
         """Raises for an unknown verb or a misused idempotency key. Other bad requests become blocked jobs."""
         self.require_verb(verb)
         self._fleet.dispatcher.before_accepting()
-        return self._announce(self._fleet.intake.admit(new_job_id(), verb, request, self._sender))
+        sender = replace(self._sender, catalog_seq=catalog_seq)
+        return self._announce(self._fleet.intake.admit(new_job_id(), verb, request, sender))
 
     def job(self, job_id: str) -> Job:
         self._fleet.dispatcher.before_reading()
-        job = self._store.jobs.get(job_id)
+        job = self._store.jobs.get(job_id) or self._store.jobs.with_short_id(self.scope, job_id)
         if job is None or (job.scope != self.scope and job_id not in self._sent_elsewhere):
             raise NotFound(f"there is no job {clip(job_id, 80)!r} in scope {self.scope!r}")
         return self._with_queue_warning(job)
@@ -94,6 +106,7 @@ class JobService:
         """Rides out a database outage of up to two leases, as the job itself does."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         inbox: SimpleQueue[Job | None] = SimpleQueue()
+        job_id = self.job(job_id).id if SHORT_ID.fullmatch(job_id) else job_id
         with self._fleet.events.listening(job_id, inbox.put):
             job, read_at = self.job(job_id), time.monotonic()
             while not job.settled and (left := deadline - time.monotonic()) > 0:
@@ -113,26 +126,19 @@ class JobService:
     def jobs(
         self,
         *,
-        state: State | None = None,
-        verb: str | None = None,
-        parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
         with_children: bool = True,
-        labels: Mapping[str, str] | None = None,
+        asking: bool = False,
+        **wanted: Unpack[JobFilter],
     ) -> JobPage:
         if not 1 <= limit <= MAX_PAGE:
             raise Refusal(f"a page holds from 1 to {MAX_PAGE} jobs, not {limit}")
         self._fleet.dispatcher.before_reading()
+        if wanted.get("search"):
+            self._store.jobs.give_titles(self.scope, Titles(self._store.nouns, self.scope).of)
         return self._store.jobs.page(
-            self.scope,
-            state=state,
-            verb=verb,
-            parent_id=parent_id,
-            limit=limit,
-            cursor=cursor,
-            with_children=with_children,
-            labels=labels,
+            self.scope, limit=limit, cursor=cursor, with_children=with_children, asking=asking, **wanted
         )
 
     def request(self, job_id: str) -> Any:
@@ -203,24 +209,19 @@ class JobService:
         return updates.settled[0] if updates else self.job(job_id)
 
     def retry(self, job_id: str) -> Job:
-        """A new job with the same request and actor, since an end is final. Asking twice gives one job.
+        """A new job with the same request, since an end is final. A workflow's inherits its journal.
 
-        A workflow's retry inherits its journal.
+        While the latest try is under way, or once it has done what it can, that one is given instead.
         """
         job = self.job(job_id)
-        if job.state not in ("failed", "cancelled"):
-            found = (
-                "was blocked, so its request must change" if job.outcome == "blocked" else f"is {job.state}"
-            )
-            raise Conflict(f"only a failed or cancelled job can be retried, and job {job.id} {found}")
+        retries.require_retryable(job)
+        latest = retries.latest_try(self._store, job)
+        if not latest.retryable:
+            message = f"job {job.id} was retried already, so nothing new was started"
+            latest.warnings.append(JobWarning(code="already_retried", message=message))
+            return latest
         self._fleet.dispatcher.before_accepting()
-        request = compact(self._store.jobs.request(job.id)).decode()
-        key = f"retry\t{job.id}"  # No caller's key has a tab in it.
-        sender = replace(self._sender, scope=job.scope, actor=job.actor, queue=job.queue)
-        new = replace(sender, priority=job.priority, labels=job.labels).job(
-            new_job_id(), job.verb, request, key
-        )
-        return self._announce(self._fleet.intake.accept(replace(new, retry_of=job.id)))
+        return self._announce(self._fleet.intake.accept(retries.next_try(self._store, latest, self._sender)))
 
     def erase(self, job_id: str) -> Erased:
         return self._fleet.eraser().job(self.job(job_id))

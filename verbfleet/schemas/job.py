@@ -1,7 +1,9 @@
 """A job as every way in reports it, and the envelope of every request."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Mapping
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import ConfigDict, Field
 
@@ -18,6 +20,13 @@ ROLES: tuple[Role, ...] = ("submit", "review", "owner")
 FINAL_STATES: frozenset[State] = frozenset({"done", "failed", "cancelled"})
 DEFAULT_SCOPE = "default"
 DEFAULT_QUEUE = "verbfleet"
+SHORT_ID = re.compile("[0-9a-f]{8}")
+"""The start of an id that is a UUID, which names its job while no other in the scope begins so."""
+PASSING_CAUSES = (
+    *("node_governance_failed", "node_not_found", "recipe_not_found", "pack_missing", "tools_not_verified"),
+    *("sandbox_unavailable", "host_not_allowed", "connection_not_found", "connection_read_only"),
+)
+"""Codes, beside those of limits, that block a job for a reason that can be mended outside its request."""
 
 Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{0,200}$")]
 
@@ -33,11 +42,13 @@ class Meta(Document):
     """Among a scope's queued jobs, the highest goes first. The default is 0."""
     labels: Annotated[dict[Name, Label], Field(max_length=16)] | None = None
     """The caller's own names for the job, to list jobs by."""
+    title: Label | None = None
+    """What lists call the job. Unset, its recipe's title or whatever else its request names."""
 
 
 class Request(Document):
     meta: Meta | None = None
-    """Scope, actor, idempotency key, queue, priority and labels."""
+    """Scope, actor, idempotency key, queue, priority, labels and title."""
     verification: str | JsonObject | None = None
     """A `verify-tools` report or its pin. When given, it must be for the code that the worker runs."""
 
@@ -211,6 +222,8 @@ class Job(Findings):
     """Also the Celery task's id."""
     verb: str
     """The verb's name."""
+    title: str | None = None
+    """What it is about: `meta.title`, or else its recipe's title, node or goal."""
     scope: str
     """The scope that the job, its nouns, blobs and cache keys belong to."""
     parent_id: str | None = None
@@ -218,7 +231,7 @@ class Job(Findings):
     retry_of: str | None = None
     """The job whose request it repeats."""
     actor: str | None = None
-    """Who sent it, if they said."""
+    """Who sent it, if they said. For a retry, who asked for that."""
     queue: str = DEFAULT_QUEUE
     """The queue that it was sent to."""
     priority: int = 0
@@ -263,6 +276,43 @@ class Job(Findings):
     @property
     def succeeded(self) -> bool:
         return self.state == "done" and self.outcome != "blocked"
+
+    @property
+    def retryable(self) -> bool:
+        """It has ended, and the same request might fare better."""
+        if self.state != "done":
+            return self.ended
+        code = self.error.code if self.error else ""
+        return (
+            code in PASSING_CAUSES
+            or code.endswith("_limit_exceeded")
+            or any(step.status == "failed" for step in self.steps)
+            or any(warning.code == "cases_failed" for warning in self.warnings)
+        )
+
+
+class JobFilter(TypedDict, total=False):
+    """What a listed job must match. None asks for nothing."""
+
+    state: State | None
+    failed: bool | None
+    """Whether it failed or was blocked."""
+    verb: str | None
+    parent_id: str | None
+    actor: str | None
+    labels: Mapping[str, str] | None
+    search: str | None
+    """Words, each of which is in its title, verb, sender or labels, or begins its id."""
+    since: date | None
+    until: date | None
+    """When it was sent, both included. A date is that whole day, and with no zone the time is UTC."""
+
+
+def read_moment(value: Any) -> Any:
+    """ISO 8601 text as a day or, if it has a time, as a moment. Raises ValueError."""
+    if not isinstance(value, str):
+        return value
+    return date.fromisoformat(value) if len(value) <= len("2000-01-01") else datetime.fromisoformat(value)
 
 
 class JobPage(Report):

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from typing import overload
 
 from verbfleet.errors import NotFound, TooLarge, WorkflowError
 from verbfleet.schemas.canonical import JsonObject, compact
@@ -12,6 +12,7 @@ from verbfleet.store.database.jobs import NewJob, job_of
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.workflow.replay import Replay, label
+from verbfleet.workflow.titles import Titles, as_title
 from verbfleet.workflow.values import fingerprint
 
 MAX_CHILDREN = 100_000
@@ -49,7 +50,14 @@ class Children(Sequence[Job]):
 
 
 def run_children(
-    replay: Replay, name: str, kind: str, verb: str, requests: list[JsonObject], limit: int, queue: str | None
+    replay: Replay,
+    name: str,
+    kind: str,
+    verb: str,
+    requests: list[JsonObject],
+    limit: int,
+    queue: str | None,
+    titles: Sequence[str] = (),
 ) -> Children:
     entry, is_new = replay.enter(name, kind, fingerprint([verb, requests], "a child's request"))
     if is_new:
@@ -58,26 +66,44 @@ def run_children(
             ids = _left_by_0_1(replay)[: len(requests)] or [str(uuid.uuid4()) for _ in requests]
         entry.value = compact(ids).decode()
     if entry.state == "waiting":
-        _start_or_finish(replay, entry, verb, requests, limit, queue)
+        _start_or_finish(replay, entry, verb, requests, limit, queue, titles)
     return Children(replay, json.loads(entry.value or ""))
 
 
 def _start_or_finish(
-    replay: Replay, entry: StoredEntry, verb: str, requests: list[JsonObject], limit: int, queue: str | None
+    replay: Replay,
+    entry: StoredEntry,
+    verb: str,
+    requests: list[JsonObject],
+    limit: int,
+    queue: str | None,
+    titles: Sequence[str],
 ) -> None:
-    """In a retry, the children that were done stand, and those that failed or were cancelled are retried."""
+    """In a retry, the children that might fare better are retried, and the others stand."""
     context, claim = replay.context, replay.context.claim
     ids: list[str] = json.loads(entry.value or "")
+    own_titles, children = Titles(context.store.nouns, context.scope), []
     with replay.fleet_errors():
         rows = list(context.store.jobs.rows(ids, jobs.c.id, jobs.c.state, jobs.c.parent_id))
-    children = []
-    for index, row in enumerate(rows):
-        if row is None or (row.state != "done" and row.parent_id != context.job_id):
-            ids[index] = str(uuid.uuid4())
-            route = queue or claim.home_queue or claim.queue
-            body = compact(requests[index]).decode()
-            origin: dict[str, Any] = {"parent_id": context.job_id, "retry_of": row and row.id}
-            children.append(NewJob(ids[index], context.scope, verb, route, body, claim.actor, **origin))
+        inherited = [row.id for row in rows if row and row.parent_id != context.job_id]
+        standing = {
+            row.id
+            for row in context.store.jobs.rows(inherited)
+            if row and row.state == "done" and not job_of(row).retryable
+        }
+        for index, row in enumerate(rows):
+            if row is None or (row.parent_id != context.job_id and row.id not in standing):
+                ids[index] = str(uuid.uuid4())
+                route = queue or claim.home_queue or claim.queue
+                child = NewJob(
+                    *(ids[index], context.scope, verb, route, compact(requests[index]).decode(), claim.actor),
+                    parent_id=context.job_id,
+                    retry_of=row.id if row else None,
+                    labels=claim.labels,
+                    title=as_title(titles[index] if titles else "") or own_titles.of(verb, requests[index]),
+                    first_actor=claim.first_actor,
+                )
+                children.append(child)
     if children:
         entry.value = compact(ids).decode()
         replay.pause(entry=entry, children=children, max_open_children=limit)

@@ -48,7 +48,8 @@ class Context:
 
     @property
     def actor(self) -> str | None:
-        return self.claim.actor
+        """Who wrote the request. A retry by somebody else makes them neither its author nor its reviewer."""
+        return self.claim.actor if self.claim.first_actor is None else self.claim.first_actor or None
 
     @property
     def memory(self) -> JsonObject:

@@ -205,13 +205,19 @@ class Flow:
         *,
         limit: int = 100,
         queue: str | None = None,
+        titles: Sequence[str] = (),
     ) -> Sequence[Job]:
-        """Run a child job for each request, at most `limit` at once. One's failure spares the rest."""
+        """Run a child job for each request, at most `limit` at once. One's failure spares the rest.
+
+        `titles` are what lists of jobs call them, one for each request.
+        """
         self._outside_steps("map")
         if limit < 1:
             raise WorkflowError(f"the limit of {name!r} must be at least 1")
         documents = [to_json(request, f"a request of {name!r}") for request in requests]
-        return run_children(self._replay, name, "map", verb, documents, limit, _queue(queue))
+        if titles and len(titles) != len(documents):
+            raise WorkflowError(f"{name!r} has {len(documents)} requests and {len(titles)} titles")
+        return run_children(self._replay, name, "map", verb, documents, limit, _queue(queue), titles)
 
     def sleep(self, name: str, duration: Duration, /) -> None:
         """A durable timer, in seconds. One of more than a second frees the slot."""

@@ -18,7 +18,7 @@ from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import DEFAULT_QUEUE, ROLES, Erased, Job, Meta, Question, Role
-from verbfleet.store.database.tokens import Tokens
+from verbfleet.store.database.tokens import Token, Tokens
 
 ACTOR_HEADER = "Verbfleet-Actor"
 
@@ -41,6 +41,10 @@ class Caller(Document):
     role: Role
     queues: list[str] | None = None
     """Those that it may use, or null for any."""
+
+    @classmethod
+    def holding(cls, token: Token) -> "Caller":
+        return cls(name=token.name, scope=token.scope, role=token.role, queues=token.queues)
 
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -69,7 +73,7 @@ class Authenticator:
         if secret is not None:
             if (token := self._tokens.find(secret)) is None:
                 raise Unauthenticated("the token is unknown or revoked")
-            return Caller(name=token.name, scope=token.scope, role=token.role, queues=token.queues)
+            return Caller.holding(token)
         if self.needs_tokens():
             raise Unauthenticated("send a token as `Authorization: Bearer ...`, or set VERBFLEET_TOKEN")
         require_local(connection)
@@ -93,12 +97,12 @@ class CallerService(JobService):
         self.caller = caller
         self._admission = admission
 
-    def submit(self, verb: str, request: JsonObject) -> Job:
+    def submit(self, verb: str, request: JsonObject, *, catalog_seq: int | None = None) -> Job:
         self.caller.require(self._fleet.verbs.role_for(verb, request), f"this {verb} request")
         meta = request.get("meta")
         self._sender.require_allowed(meta.get("queue") if isinstance(meta, dict) else None)
         with self._room(meta.get("idempotency_key") if isinstance(meta, dict) else None):
-            return super().submit(verb, request)
+            return super().submit(verb, request, catalog_seq=catalog_seq)
 
     def retry(self, job_id: str) -> Job:
         job = self.job(job_id)

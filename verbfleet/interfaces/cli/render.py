@@ -95,10 +95,11 @@ def show_jobs(jobs: Sequence[Job]) -> None:
     """A line each, never folded, so that an id can be copied."""
     for job in jobs:
         remark = job.question.prompt if job.question else job.error.message if job.error else ""
+        about = ": ".join(filter(None, (clip(job.title or "", 50), clip(" ".join(remark.split()), 80))))
         state = status(job)
         state.pad_right(16 - len(state))
         created = job.created_at.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-        say(job.id, plain(created, "dim"), job.verb.ljust(14), state, clip(" ".join(remark.split()), 80))
+        say(job.id, plain(created, "dim"), job.verb.ljust(14), state, about)
     if not jobs:
         say("No jobs.")
 

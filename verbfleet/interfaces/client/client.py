@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -18,7 +19,7 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, is_pin, require_json
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import BlobRef, FileFormat, RunInputs
-from verbfleet.schemas.job import EntryWithValue, Erased, Job, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, State
 from verbfleet.settings import load_settings
 
 UPLOAD_ABOVE_BYTES = 256 << 10
@@ -107,15 +108,24 @@ class Client:
         parent_id: str | None = None,
         limit: int = 50,
         labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        actor: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+        failed: bool | None = None,
     ) -> list[Job]:
-        """The newest jobs that match."""
+        """The newest jobs that match.
+
+        Each word of `search` is in a job's title, verb, sender or labels, or begins its id. `since` and
+        `until` are datetimes or whole days, in UTC unless they have a zone. `failed` includes blocked jobs.
+        """
+        wanted = JobFilter(state=state, verb=verb, parent_id=parent_id, labels=labels, search=search)
+        wanted |= JobFilter(actor=actor, since=since, until=until, failed=failed)
         found: list[Job] = []
         cursor = None
         while len(found) < limit and (cursor or not found):
             size = min(limit - len(found), 100)
-            page = self._transport.jobs(
-                state=state, verb=verb, parent_id=parent_id, limit=size, cursor=cursor, labels=labels
-            )
+            page = self._transport.jobs(limit=size, cursor=cursor, **wanted)
             if not page.jobs:
                 break
             found += page.jobs

@@ -4,11 +4,12 @@ import hashlib
 import io
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -17,7 +18,7 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.interfaces.client.http_errors import error_of
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.schemas.traceparent import current_traceparent
@@ -76,24 +77,9 @@ class HttpTransport:
                     watch(job)
             time.sleep(max(asked_at + min(hold, WATCH_SECONDS) - time.monotonic(), 0))
 
-    def jobs(
-        self,
-        *,
-        state: State | None = None,
-        verb: str | None = None,
-        parent_id: str | None = None,
-        limit: int = 50,
-        cursor: str | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> JobPage:
-        given: dict[str, Any] = {
-            "state": state,
-            "verb": verb,
-            "parent_id": parent_id,
-            "limit": limit,
-            "cursor": cursor,
-        }
-        given["label"] = [f"{name}={value}" for name, value in (labels or {}).items()] or None
+    def jobs(self, *, limit: int = 50, cursor: str | None = None, **wanted: Unpack[JobFilter]) -> JobPage:
+        given: dict[str, Any] = {**wanted, "limit": limit, "cursor": cursor}
+        given["label"] = [f"{name}={value}" for name, value in (given.pop("labels", None) or {}).items()]
         return JobPage.model_validate_json(self._call("GET", "jobs", params=_query(given)).content)
 
     def verbs(self) -> list[VerbInfo]:
@@ -267,9 +253,14 @@ def _segment(name: str) -> str:
     return quote(name, safe=":", errors="replace")
 
 
-def _query(given: JsonObject) -> dict[str, str]:
+def _query(given: JsonObject) -> dict[str, list[str]]:
     """An argument that was not valid text in the shell then matches nothing, as it would directly."""
-    return {name: str(v).encode(errors="replace").decode() for name, v in given.items() if v is not None}
+
+    def text(value: Any) -> str:
+        return value.isoformat() if isinstance(value, date) else str(value).encode(errors="replace").decode()
+
+    lists = {name: v if isinstance(v, list) else [v] for name, v in given.items() if v is not None}
+    return {name: list(map(text, values)) for name, values in lists.items()}
 
 
 def _chunks(stream: BinaryIO) -> Iterator[bytes]:

@@ -1,12 +1,12 @@
 """What the client needs from a fleet, whether it reaches it directly or over HTTP."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, Unpack
 
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobPage, State
+from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
 from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 
@@ -21,16 +21,7 @@ class Transport(Protocol):
     def wait(self, job_id: str, timeout: float | None, watch: Callable[[Job], None] | None = None) -> Job:
         """The job once it has settled, or as it stands at the timeout. `watch` sees it meanwhile."""
 
-    def jobs(
-        self,
-        *,
-        state: State | None = None,
-        verb: str | None = None,
-        parent_id: str | None = None,
-        limit: int = 50,
-        cursor: str | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> JobPage:
+    def jobs(self, *, limit: int = 50, cursor: str | None = None, **wanted: Unpack[JobFilter]) -> JobPage:
         """Newest first."""
 
     def verbs(self) -> list[VerbInfo]: ...

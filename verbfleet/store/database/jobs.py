@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic_core import from_json
-from sqlalchemy import Select, bindparam, func, literal_column, select, update
+from sqlalchemy import Select, bindparam, func, select, update
 
-from verbfleet.errors import Refusal
-from verbfleet.schemas.job import Findings, Job, JobPage, Question, State
+from verbfleet.errors import Conflict, Refusal
+from verbfleet.schemas.job import SHORT_ID, Findings, Job, JobFilter, JobPage, Question
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.events import Events
+from verbfleet.store.database.job_filters import UNINDEXED_STATE, conditions, words_of
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.workers import this_release
 from verbfleet.store.database.workflows.entries import latest_entries
@@ -25,9 +26,6 @@ MAX_CHILD_QUESTIONS = 100
 PAGE_BYTES = 16 << 20
 OPEN_STATES = ("queued", "running", "waiting")
 IS_OPEN = jobs.c.state.in_(OPEN_STATES)
-UNINDEXED_STATE = jobs.c.state + literal_column("''")
-"""The state, for queries that find a job by its id. No index serves this expression, which keeps PostgreSQL
-from choosing the index of states (after statistics from an idle fleet) and reading a backlog per claim."""
 
 _PLAIN = (
     "id",
@@ -35,6 +33,7 @@ _PLAIN = (
     "scope",
     "parent_id",
     "actor",
+    "title",
     "queue",
     "state",
     "worker",
@@ -70,6 +69,9 @@ class NewJob:
     wake_at: float | None = None
     """The time before which it must not start."""
     expires_at: float | None = None
+    title: str | None = None
+    first_actor: str | None = None
+    kept_catalog_seq: int | None = None
 
     @property
     def needs(self) -> str | None:
@@ -77,7 +79,8 @@ class NewJob:
         return self.verb.rpartition(".")[0] or None
 
     def columns(self) -> dict[str, Any]:
-        return vars(self) | {"needs": self.needs, "release": this_release()}
+        words = self.title and words_of(self.title, self.verb, self.actor, self.labels)
+        return vars(self) | {"needs": self.needs, "release": this_release(), "words": words}
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,18 @@ class Jobs:
         row = self._database.first(_GET, {"job_id": job_id}) if JOB_ID.fullmatch(job_id) else None
         return None if row is None else self.in_full(row)
 
+    def with_short_id(self, scope: str, short_id: str) -> Job | None:
+        if not SHORT_ID.fullmatch(short_id):
+            return None
+        first, last = (short_id + "-xxxx-xxxx-xxxx-xxxxxxxxxxxx".replace("x", digit) for digit in "0f")
+        query = select(jobs.c.id, jobs.c.scope).where(jobs.c.id.between(first, last))
+        ids = [
+            row.id for row in self._database.run(query) if row.scope == scope and row.id.startswith(short_id)
+        ]
+        if ids[1:]:
+            raise Conflict(f"several jobs' ids begin with {short_id}; name {' or '.join(ids[:5])}")
+        return self.get(ids[0]) if ids else None
+
     def with_key(self, scope: str, key: str) -> Job | None:
         row = self._database.first(
             select(*JOB_WITH_FINDINGS).where(jobs.c.scope == scope, jobs.c.idempotency_key == key)
@@ -152,34 +167,27 @@ class Jobs:
     def answerers(self, job_id: str) -> Any:
         return self._document(job_id, "answerers")
 
+    def first_actor(self, job_id: str) -> str:
+        first = func.coalesce(jobs.c.first_actor, jobs.c.actor, "")
+        row = self._database.first(select(first).where(jobs.c.id == job_id))
+        return str(row[0]) if row else ""
+
     def page(
         self,
         scope: str,
         *,
-        state: State | None = None,
-        verb: str | None = None,
-        parent_id: str | None = None,
         limit: int = 50,
         cursor: str | None = None,
         with_children: bool = True,
-        labels: Mapping[str, str] | None = None,
+        asking: bool = False,
+        **wanted: Unpack[JobFilter],
     ) -> JobPage:
         """Newest first. A page of large jobs ends early, once it holds `PAGE_BYTES`."""
-        query = (
-            select(*JOB_WITH_FINDINGS, jobs.c.seq).where(jobs.c.scope == scope).order_by(jobs.c.seq.desc())
-        )
+        query = select(jobs.c.seq).where(jobs.c.scope == scope, *conditions(wanted))
         if not with_children:
             query = query.where(jobs.c.parent_id.is_(None))
-        for name, wanted in (("state", state), ("verb", verb), ("parent_id", parent_id)):
-            if wanted is not None:
-                if not JOB_ID.fullmatch(wanted):
-                    return JobPage(jobs=[])
-                query = query.where(jobs.c[name] == wanted)
-        for pair in (labels or {}).items():
-            # Not LIKE, which ignores case on SQLite.
-            query = query.where(
-                func.replace(jobs.c.labels, labels_text(dict([pair]))[1:-1], "") != jobs.c.labels
-            )
+        if asking:
+            query = query.where(jobs.c.question.is_not(None))
         if cursor is not None:
             query = query.where(jobs.c.seq < self._position(scope, cursor))
         found: list[Job] = []
@@ -194,6 +202,24 @@ class Jobs:
     def count_queued(self, scope: str) -> int:
         query = select(func.count()).where(jobs.c.state == "queued", jobs.c.scope == scope)
         return int(self._database.run(query)[0][0])
+
+    def count_asking(self, scope: str) -> int:
+        query = select(func.count()).where(jobs.c.question.is_not(None), jobs.c.scope == scope)
+        return int(self._database.run(query)[0][0])
+
+    def give_titles(self, scope: str, title_of: Callable[[str, Any], str]) -> None:
+        """To the jobs that an earlier release accepted, from their verbs and requests."""
+        columns = (jobs.c.seq, jobs.c.verb, jobs.c.actor, jobs.c.labels, jobs.c.request)
+        untitled = select(*columns).where(jobs.c.scope == scope, jobs.c.words.is_(None)).order_by(jobs.c.seq)
+        change = update(jobs).where(jobs.c.seq == bindparam("place"))
+        while rows := self._database.run(untitled.limit(JOBS_AT_ONCE)):
+            titles = [title_of(row.verb, json.loads(row.request)) for row in rows]
+            values = [
+                {"place": row.seq, "title": title, "words": words_of(title, row.verb, row.actor, row.labels)}
+                for row, title in zip(rows, titles, strict=True)
+            ]
+            with self._database.transaction() as connection:
+                connection.execute(change, values)
 
     def depths(self) -> list[QueueDepth]:
         """Every queue that has queued jobs, over all scopes."""
@@ -220,9 +246,14 @@ class Jobs:
         return new.columns() | {"brokered": self._brokered}
 
     def _newest_first(self, query: Select[Any], at_once: int) -> Iterator[Row]:
-        yield from (rows := self._database.run(query.limit(at_once)))
-        while len(rows) == at_once:
-            yield from (rows := self._database.run(query.where(jobs.c.seq < rows[-1].seq).limit(at_once)))
+        """`query` gives each job's `seq` and no more, so that an index can answer it."""
+        rest = query.order_by(jobs.c.seq.desc()).limit(at_once)
+        while places := [row.seq for row in self._database.run(rest)]:
+            chosen = select(*JOB_WITH_FINDINGS).where(jobs.c.seq.in_(places))
+            yield from self._database.run(chosen.order_by(jobs.c.seq.desc()))
+            if len(places) < at_once:
+                return
+            rest = query.where(jobs.c.seq < places[-1]).order_by(jobs.c.seq.desc()).limit(at_once)
 
     def _questions_below(self, job_id: str) -> tuple[list[Question], bool]:
         """The open questions of a job's descendants, and whether any descendant is queued or running."""
@@ -263,10 +294,6 @@ def _question_of(row: Row) -> Question:
         question.id, question.job_id = f"{row.id}:0", row.id
         question.role = "review" if json.loads(row.answerers)["needs_actor"] else "submit"
     return question
-
-
-def labels_text(labels: Mapping[str, str]) -> str:
-    return json.dumps(labels, separators=(",", ":"))
 
 
 def columns_of(findings: Findings) -> dict[str, Any]:

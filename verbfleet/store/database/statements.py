@@ -18,7 +18,8 @@ from sqlalchemy import (
 )
 
 from verbfleet.store.database.connection import NOW
-from verbfleet.store.database.jobs import JOB_COLUMNS, OPEN_STATES, UNINDEXED_STATE
+from verbfleet.store.database.job_filters import UNINDEXED_STATE
+from verbfleet.store.database.jobs import JOB_COLUMNS, OPEN_STATES
 from verbfleet.store.database.tables.catalog import catalog_changes
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.journal import pending_children

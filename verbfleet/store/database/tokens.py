@@ -13,8 +13,6 @@ from verbfleet.schemas.job import Meta, Role
 from verbfleet.store.database.connection import NOW, Database, Row
 from verbfleet.store.database.tables.tokens import tokens
 
-"""Each may do all that those before it may."""
-
 PREFIX = "vf_"
 ID_LENGTH = 12
 
@@ -44,21 +42,21 @@ class Tokens:
         for queue in queues:
             Meta.parse({"queue": queue}, "the token")
         secret = PREFIX + secrets.token_urlsafe(32)
-        values = {"sha256": _digest(secret), "name": name, "scope": scope, "role": role}
+        values = {"sha256": digest_of(secret), "name": name, "scope": scope, "role": role}
         self._database.run(insert(tokens).values(**values, queues=" ".join(queues) or None, created_at=NOW))
         return secret
 
     def find(self, secret: str) -> Token | None:
         """None if it is unknown or revoked."""
-        row = self._database.first(_FIND, {"digest": _digest(secret)})
-        return None if row is None else _token_of(row)
+        row = self._database.first(_FIND, {"digest": digest_of(secret)})
+        return None if row is None else token_of(row)
 
     def ever_created(self) -> bool:
         return self._database.first(select(tokens.c.sha256).limit(1)) is not None
 
     def all(self, scope: str | None = None) -> list[Token]:
         rows = self._database.run(select(tokens).order_by(tokens.c.created_at))
-        return [_token_of(row) for row in rows if scope in (None, row.scope)]
+        return [token_of(row) for row in rows if scope in (None, row.scope)]
 
     def revoke(self, name_or_id: str, scope: str | None = None) -> list[Token]:
         """Revoke the token with this id, or all with this name in one scope."""
@@ -74,11 +72,11 @@ class Tokens:
         return live
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return sha256(secret.encode(errors="replace"))
 
 
-def _token_of(row: Row) -> Token:
+def token_of(row: Row) -> Token:
     return Token(
         id=row.sha256[:ID_LENGTH],
         name=row.name,

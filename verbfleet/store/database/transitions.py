@@ -102,12 +102,22 @@ class Transitions:
                 connection.execute(entry.values(**answered, finished_at=NOW))
         return JobUpdates(resumed=list(map(QueuedJob.of, rows)))
 
-    def crash(self, version: JobVersion, cause: str) -> JobUpdates:
+    def crash(self, version: JobVersion, cause: str, progress: Progress | None = None) -> JobUpdates:
+        """`progress` is how far the attempt got. Unset, it is what the last renewal of its lease said."""
         crashes = version.crashes + 1
         if crashes < self._settings.max_crashes:
             return self.requeue(version, crashes=crashes)
+        if progress is None:
+            row = self._database.first(select(jobs.c.progress).where(jobs.c.id == version.job_id))
+            progress = Progress.model_validate_json(row.progress) if row and row.progress else None
         message = f"the job crashed {crashes} times and is not tried again; the last time, {cause}"
-        return self.fail(version, JobError(code="too_many_crashes", message=message))
+        error = JobError(code="too_many_crashes", message=message)
+        if progress:
+            error.message += f". It was last seen at {progress.label!r}"
+            error.diagnostics = [
+                {"code": error.code, "message": error.message, "last_seen_at": progress.label}
+            ]
+        return self.fail(version, error)
 
     def fail(self, version: JobVersion, error: JobError) -> JobUpdates:
         return self._end(version, "failed", Findings(error=error), {}, None)

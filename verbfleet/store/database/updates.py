@@ -51,6 +51,7 @@ class Claim:
     verb: str
     queue: str
     actor: str | None
+    first_actor: str | None
     brokered: bool
     setbacks: int
     spent_seconds: float

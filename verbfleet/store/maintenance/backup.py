@@ -24,6 +24,7 @@ from verbfleet.store.database.schema import require_known
 from verbfleet.store.database.tables import all_tables
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.metadata import fleet_metadata
+from verbfleet.store.database.tables.sign_ins import sign_ins
 from verbfleet.store.database.tables.workers import workers
 from verbfleet.store.maintenance.integrity import LostBlob, lost_blobs
 from verbfleet.store.maintenance.lock import IS_LOCK, maintenance_lock
@@ -143,7 +144,8 @@ def _require_whole(folder: Path) -> Contents:
 
 
 def _tables() -> list[Table]:
-    return [table for table in all_tables().sorted_tables if table is not workers]
+    """Not the sign-ins, or a restore would bring back those that have ended since."""
+    return [table for table in all_tables().sorted_tables if table is not workers and table is not sign_ins]
 
 
 def _database_in(folder: Path) -> Database:

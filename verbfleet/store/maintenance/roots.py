@@ -22,6 +22,7 @@ ROOTS: dict[str, tuple[str, ...]] = {
     "packs": (),
     "pending_children": ("child",),
     "receipts": ("receipt",),
+    "sign_ins": (),
     "tokens": (),
     "workers": (),
 }

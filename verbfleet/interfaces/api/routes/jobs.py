@@ -3,11 +3,12 @@
 import math
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from datetime import date, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from starlette.concurrency import run_in_threadpool
 
 from verbfleet.errors import VerbfleetError
@@ -23,15 +24,28 @@ from verbfleet.interfaces.api.openapi import takes
 from verbfleet.interfaces.api.problems import problem_of
 from verbfleet.interfaces.api.replies import JOB_RESPONSES, accepted, waited
 from verbfleet.jobs.service import MAX_PAGE
-from verbfleet.schemas.job import EntryWithValue, Job, JobPage, Report, State
+from verbfleet.schemas.job import EntryWithValue, Job, JobPage, Report, State, read_moment
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 Wait = Annotated[Waiting, Query()]
 
 
-class JobFilter(Parameters):
+Moment = Annotated[datetime | date, BeforeValidator(read_moment)]
+
+
+class JobQuery(Parameters):
+    search: str | None = None
+    """Words, each of which is in a job's title, verb, sender or labels, or begins its id."""
     state: State | None = None
+    failed: bool | None = None
+    """Whether it failed or was blocked."""
+    actor: str | None = None
+    """Who sent it."""
+    since: Moment | None = None
+    """The first day or moment of its sending, in ISO 8601. With no offset it is UTC."""
+    until: Moment | None = None
+    """The last day or moment."""
     verb: str | None = None
     parent_id: str | None = None
     label: Annotated[list[Annotated[str, Field(pattern="^[^=]+=")]], Field(max_length=16)] = Field(
@@ -61,7 +75,7 @@ TheJob = Annotated[Job, Depends(_job)]
 
 
 @router.get("")
-def list_jobs(service: Service, query: Annotated[JobFilter, Query()]) -> JobPage:
+def list_jobs(service: Service, query: Annotated[JobQuery, Query()]) -> JobPage:
     """Newest first."""
     filters = dict(query)
     return service.jobs(labels=dict(pair.split("=", 1) for pair in filters.pop("label")), **filters)
@@ -119,5 +133,5 @@ def cancel_job(job_id: str, service: Service) -> Job:
 
 @router.post("/{job_id}/retry", responses=JOB_RESPONSES)
 async def retry_job(request: Request, job_id: str, service: Service, query: Wait) -> Response:
-    """A new job with the request of one that failed or was cancelled. Asking twice gives one job."""
+    """A new job with the request of one that failed or was cancelled, or its retry if one is open or done."""
     return await accepted(request, service, await run_in_threadpool(service.retry, job_id), query.wait)

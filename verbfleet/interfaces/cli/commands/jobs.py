@@ -1,6 +1,7 @@
 """Commands that submit, list and steer jobs."""
 
 import json
+from datetime import datetime, time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,6 +50,16 @@ def submit(
 @app.command(rich_help_panel="Jobs")
 def jobs(
     job_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this job in full.")] = None,
+    search: Annotated[
+        str | None,
+        typer.Option("--search", "-s", metavar="WORDS", help="In the title, verb, sender, labels or id."),
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs that this actor sent.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Sent from this day or time on, such as 2026-03-01.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Sent up to this day or time.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only jobs that failed or were blocked.")] = False,
     state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="Short for --state waiting.")] = False,
     verb: Annotated[str | None, typer.Option(help="Only jobs of this verb.")] = None,
@@ -75,12 +86,34 @@ def jobs(
             raise Refusal("--label takes NAME=VALUE", code="usage")
         labels = dict(pair.split("=", 1) for pair in label or ())
         found = session.jobs(
-            state="waiting" if waiting else state, verb=verb, parent_id=parent, limit=limit, labels=labels
+            state="waiting" if waiting else state,
+            verb=verb,
+            parent_id=parent,
+            limit=limit,
+            labels=labels,
+            search=search,
+            actor=by,
+            failed=failed or None,
+            since=_local("--since", since, time.min),
+            until=_local("--until", until, time.max),
         )
     if as_json:
         typer.echo(json.dumps([job.to_json() for job in found], indent=2))
     else:
         show_jobs(found)
+
+
+def _local(option: str, text: str | None, of_the_day: time) -> datetime | None:
+    """In this machine's time zone, as the list's times are."""
+    from verbfleet.schemas.job import read_moment
+
+    try:
+        moment = read_moment(text)
+        if moment is None:
+            return None
+        return (moment if isinstance(moment, datetime) else datetime.combine(moment, of_the_day)).astimezone()
+    except (ValueError, OverflowError):
+        raise Refusal(f"{option} takes a date such as 2026-03-01 or 2026-03-01T09:30", code="usage") from None
 
 
 @app.command(rich_help_panel="Jobs")
@@ -116,11 +149,11 @@ def cancel(job_id: JobArgument, as_json: Json = False) -> None:
 
 
 @app.command(rich_help_panel="Jobs")
-def retry(job_id: JobArgument, wait: Wait = False, as_json: Json = False) -> None:
+def retry(job_id: JobArgument, wait: Wait = False, actor: Actor = None, as_json: Json = False) -> None:
     """Send a failed or cancelled job's request again. A workflow goes on from its journal."""
     from verbfleet.interfaces.cli.session import Session, finish
 
-    with Session() as session:
+    with Session(actor=actor) as session:
         job = session.retry(job_id)
         if wait or session.runs_jobs_itself:
             job = session.follow(job)

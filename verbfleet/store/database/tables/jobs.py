@@ -4,6 +4,7 @@ from sqlmodel import Field
 from verbfleet.store.database.tables import Record, sparse_index, table_of
 
 _QUEUED = text("state || '' = 'queued'")
+_UNTITLED, _REVIEWING = text("words IS NULL"), text("verb = 'review-node'")
 
 
 class JobRecord(Record, table=True):
@@ -26,6 +27,17 @@ class JobRecord(Record, table=True):
         sparse_index("jobs_by_parent", "parent_id", "seq", where_set="parent_id"),
         sparse_index("jobs_by_result", "result_pin", where_set="result_pin"),
         sparse_index("jobs_by_key", "scope", "idempotency_key", where_set="idempotency_key", unique=True),
+        # With this SQLite filters a list without reading past each job's findings and request. PostgreSQL
+        # keeps large values apart from their rows, so there it stays empty.
+        Index(
+            "jobs_to_filter",
+            *("scope", "seq", "created_at", "state", "outcome", "verb", "parent_id", "actor", "labels"),
+            *("id", "words"),
+            postgresql_where=text("false"),
+        ),
+        Index("jobs_untitled", "scope", "seq", sqlite_where=_UNTITLED, postgresql_where=_UNTITLED),
+        sparse_index("jobs_asking", "scope", "seq", where_set="question"),
+        Index("jobs_reviewing", "scope", "seq", sqlite_where=_REVIEWING, postgresql_where=_REVIEWING),
     )
 
     seq: int = Field(sa_column=Column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True))
@@ -34,6 +46,11 @@ class JobRecord(Record, table=True):
     verb: str
     queue: str
     actor: str | None = None
+    first_actor: str | None = None
+    """For a retry: who first sent its request, or an empty text if they gave no name."""
+    title: str | None = None
+    words: str | None = None
+    """What a search reads. A job of an earlier release gets this, and a title, at the next search."""
     parent_id: str | None = None
     idempotency_key: str | None = None
     brokered: bool

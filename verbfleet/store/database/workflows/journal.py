@@ -85,7 +85,14 @@ class Journal:
         again. Earlier failures stay: the workflow has caught them and acted on them.
         """
         with self._database.transaction() as connection:
-            columns = (jobs.c.id, jobs.c.retry_of, jobs.c.first_id, jobs.c.journaled, jobs.c.memory)
+            columns = (
+                jobs.c.id,
+                jobs.c.retry_of,
+                jobs.c.first_id,
+                jobs.c.journaled,
+                jobs.c.memory,
+                jobs.c.state,
+            )
             earlier = connection.execute(select(*columns).where(jobs.c.id == retry_of)).first()
             while earlier and earlier.retry_of and not earlier.journaled:
                 earlier = connection.execute(select(*columns).where(jobs.c.id == earlier.retry_of)).first()
@@ -98,10 +105,10 @@ class Journal:
                 and earlier
                 and not earlier.memory
             ):
-                self._copy(connection, earlier.id, version.job_id)
+                self._copy(connection, earlier.id, version.job_id, was_done=earlier.state == "done")
         return first_id
 
-    def _copy(self, connection: Connection, source_id: str, job_id: str) -> None:
+    def _copy(self, connection: Connection, source_id: str, job_id: str, *, was_done: bool) -> None:
         theirs = journal.c.job_id == source_id
         last = connection.execute(
             select(journal).where(theirs).order_by(journal.c.position.desc()).limit(1)
@@ -109,6 +116,7 @@ class Journal:
         if last is None:
             return
         unfinished = last.state in ("waiting", "failed", "expired")
+        unfinished |= was_done and last.kind == "map"  # Such as a batch, retried for its failed cases.
         dropped = unfinished and last.kind in ("step", "ask")
         columns = [literal(job_id) if column is journal.c.job_id else column for column in journal.c]
         kept = select(*columns).where(theirs, journal.c.position <= last.position - dropped)
