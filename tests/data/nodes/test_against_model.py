@@ -9,6 +9,7 @@ from tests.data.nodes.cases import generated_case, in_chunks
 from tests.data.nodes.model import MODELS, Fails
 from tests.support.node_calls import port_values, rendered, rendered_outputs, run_node, with_defaults
 from tests.support.reference import ROOT, pack
+from verbfleet.data.datasets.script import DatasetPorts
 from verbfleet.data.nodes.declare import builtin_nodes
 from verbfleet.data.records.values import COLUMN_TYPES, Records
 from verbfleet.data.steps import StepFailure
@@ -49,7 +50,8 @@ def rendered_inputs(values):
 def test_a_node_passes_its_self_tests(node_id):
     node = builtin_nodes()[node_id]
     assert node.tests
-    assert [test.name for test in node.tests if not node.passes(test)] == []
+    with DatasetPorts().opened():
+        assert [test.name for test in node.tests if not node.passes(test)] == []
 
 
 def test_outputs_are_the_same_bytes_on_one_thread_and_on_four():

@@ -12,6 +12,8 @@ from verbfleet.data.datasets.differences import compare_datasets
 from verbfleet.data.datasets.files import read_input
 from verbfleet.data.datasets.guard import read_query
 from verbfleet.data.datasets.pages import export, read_page
+from verbfleet.data.datasets.profile import profile_dataset
+from verbfleet.data.datasets.queries import run_query
 from verbfleet.data.datasets.values import Dataset, InputFile, schema_of
 from verbfleet.data.nodes.declare import node_function
 from verbfleet.data.steps import StepFailure, UnknownColumn, collecting_notes
@@ -75,6 +77,20 @@ class DatasetOperations:
         with data_errors():
             rows = read_page(DATABASE.get(), dataset_of(dataset), offset, limit)
         return Frame({}, [json.dumps(rows).encode()])
+
+    def do_profile(self, dataset: Json) -> Frame:
+        with data_errors():
+            return Frame(profile_dataset(DATABASE.get(), dataset_of(dataset)))
+
+    def do_describe_query(self, sql: str, tables: Json, params: Json) -> Frame:
+        """The columns that a query gives from tables that have these, each a type by name."""
+        database = DATABASE.get()
+        named = {name: Dataset(tuple(columns.items()), 0) for name, columns in tables.items()}
+        database.schema_only = True
+        try:
+            return Frame({"columns": run_query(sql, named | params).columns})
+        finally:
+            database.schema_only = False
 
     def do_export(self, dataset: Json, file_format: str) -> Frame:
         with data_errors():

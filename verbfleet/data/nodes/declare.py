@@ -62,7 +62,7 @@ class Node:
 
     @property
     def needs_files(self) -> bool:
-        return any(port.port_type == "dataset" for port in self.outputs)
+        return any(port.port_type == "dataset" for port in (*self.inputs, *self.outputs))
 
     def passes(self, test: SelfTest) -> bool:
         try:

@@ -1,15 +1,23 @@
 """Presenting results."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from verbfleet.data.markup import display_text, markdown_code, markdown_text, single_line
 from verbfleet.data.nodes.declare import SelfTest, node
+from verbfleet.data.number_formats import NumberFormat, formats_by_name, formatted
 from verbfleet.data.ports import Outputs
 from verbfleet.data.records.columns import column_of, named_columns, slice_rows
 from verbfleet.data.records.values import Records, records_to_rows
 from verbfleet.data.steps import note
 from verbfleet.schemas.contract import Param, Port
+
+NUMBER_FORMATS_PARAM = Param(
+    "number_formats",
+    "str_map",
+    "How to write numbers, by column or metric, as a spreadsheet does: `#,##0.00`, `0.0%`, `$#,##0`.",
+    {},
+)
 
 
 @node(
@@ -28,6 +36,7 @@ from verbfleet.schemas.contract import Param, Port
     params=[
         Param("title", "str", "The report's heading.", "Pipeline Report"),
         Param("max_rows", "int", "The most table rows to show.", 20, min_value=1, max_value=200),
+        NUMBER_FORMATS_PARAM,
     ],
     tests=[
         SelfTest(
@@ -52,6 +61,7 @@ def markdown_report(
     *,
     title: str,
     max_rows: int,
+    number_formats: dict[str, str],
 ) -> Outputs:
     """Write a Markdown report from a table and some metrics.
 
@@ -62,15 +72,13 @@ def markdown_report(
     columns, shown = summary_table["columns"], summary_table["rows"][:max_rows]
     if len(shown) < len(summary_table["rows"]):
         note(f"The report shows the first {max_rows} of {len(summary_table['rows']):,} rows (max_rows).")
+    context = extra_context if isinstance(extra_context, dict) else {}
+    formats = formats_by_name(number_formats, [*columns, *headline_metrics, *context])
+    headline_metrics = formatted(headline_metrics, formats)
     blocks = [f"# {markdown_text(title)}", "## Headline Metrics", markdown_facts(headline_metrics)]
-    if isinstance(extra_context, dict) and extra_context:
-        blocks += ["## Decision Context", markdown_facts(extra_context)]
-    lines = [
-        markdown_row(columns),
-        "|" + "---|" * len(columns),
-        *(markdown_row(map(row.get, columns)) for row in shown),
-    ]
-    blocks += ["## Summary Table", "\n".join(lines) if columns else ""]
+    if context:
+        blocks += ["## Decision Context", markdown_facts(formatted(context, formats))]
+    blocks += ["## Summary Table", markdown_table(columns, shown, formats, formats)]
     figures = ", ".join(f"{key}={display_text(headline_metrics[key])}" for key in sorted(headline_metrics))
     return {
         "report_md": "\n\n".join(block for block in blocks if block) + "\n",
@@ -82,6 +90,20 @@ def markdown_facts(facts: dict[str, Any]) -> str:
     return "\n".join(
         f"- **{markdown_text(key)}**: {markdown_code(display_text(facts[key]))}" for key in sorted(facts)
     )
+
+
+def markdown_table(
+    columns: list[str],
+    rows: Iterable[dict[str, Any]],
+    formats: Mapping[str, NumberFormat],
+    flush_right: Container[str],
+) -> str:
+    lines = [
+        markdown_row(columns),
+        "|" + "".join("--:|" if name in flush_right else "---|" for name in columns),
+        *(markdown_row(map(formatted(row, formats).get, columns)) for row in rows),
+    ]
+    return "\n".join(lines) if columns else ""
 
 
 def markdown_row(cells: Iterable[Any]) -> str:

@@ -22,6 +22,14 @@ class DatasetReader:
         reply = self._ask("page", {"dataset": manifest}, verify=False, offset=offset, limit=limit)
         return list(json.loads(reply.payloads[0]))
 
+    def profile(self, manifest: JsonObject) -> JsonObject:
+        return self._ask("profile", {"dataset": manifest}, verify=False).header
+
+    def describe_query(self, sql: str, tables: JsonObject, params: JsonObject) -> dict[str, str]:
+        """Reads no row. `tables` has each table's types by column, and `params` has `$` before each name."""
+        reply = self._ask("describe_query", {}, sql=sql, tables=tables, params=params)
+        return {str(name): str(kind) for name, kind in reply.header["columns"]}
+
     def export(self, manifest: JsonObject, file_format: str, path: Path) -> None:
         self._ask("export", {"dataset": manifest}, save_as=path, file_format=file_format)
 

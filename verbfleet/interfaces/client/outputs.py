@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from verbfleet.errors import Conflict
+from verbfleet.errors import Conflict, Refusal
+from verbfleet.interfaces.client.charts import MAX_CHART_BYTES, PictureFormat, chart_in, draw, split_report
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.client.writers import write_records
-from verbfleet.schemas.canonical import joined_parts, number_or_text
+from verbfleet.schemas.canonical import JsonObject, joined_parts, number_or_text
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 
@@ -24,7 +25,7 @@ class Outputs:
         if pin is None:
             why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
             raise Conflict(f"job {job.id} has no outputs: {why}", code="no_outputs")
-        self._job_id = job.id
+        self.job_id = job.id
         self._transport = transport
         self._stored = StoredOutputs.model_validate_json(transport.noun(pin))
         self.ports = self._stored.by_name()
@@ -52,12 +53,23 @@ class Outputs:
             return [
                 {name: row[name] for name in stored.types} for row in stored.head[offset : offset + limit]
             ]
-        return self._transport.dataset_rows(self._job_id, name, offset, limit)
+        return self._transport.dataset_rows(self.job_id, name, offset, limit)
 
     def parquet(self, name: str) -> Iterator[bytes]:
         """A dataset's file, as it is stored."""
         (part,) = self.port(name).value["parts"]
         return self._transport.blob(part["pin"])
+
+    def chart(self, name: str) -> JsonObject | None:
+        """The chart that the output is, or that it holds if it is a report."""
+        stored = self.port(name)
+        may_hold_one = stored.port_type in ("json", "artifact") and stored.size <= MAX_CHART_BYTES
+        return chart_in(self.value(name)) if may_hold_one else None
+
+    def picture(self, name: str, picture_format: PictureFormat) -> bytes:
+        if (chart := self.chart(name)) is None:
+            raise Refusal(f"{name} is not a chart from format.chart, nor a report that holds one")
+        return draw(chart, picture_format)
 
     def write(self, name: str, path: Path, records_format: RecordsFormat) -> None:
         """Write one output for people to read: rows in `records_format`, text as it is, the rest as JSON."""
@@ -85,7 +97,10 @@ class Outputs:
         return f"{name}.{suffixes.get(self.port(name).port_type, 'json')}"
 
     def save(self, folder: Path, records_format: RecordsFormat | None) -> list[Path]:
-        """Unless a format is named, records are written as CSV, and datasets as Parquet."""
+        """Unless a format is named, records are written as CSV, and datasets as Parquet.
+
+        A chart is also drawn as SVG and PNG. A report's is drawn as SVG, which the Markdown then shows.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / "outputs.json"]
         _write_pieces(paths[0], self.json())
@@ -93,7 +108,20 @@ class Outputs:
             chosen = records_format or ("parquet" if stored.port_type == "dataset" else "csv")
             paths.append(folder / self.file_name(name, chosen))
             self.write(name, paths[-1], chosen)
+            paths += self._save_pictures(name, paths[-1])
         return paths
+
+    def _save_pictures(self, name: str, beside: Path) -> list[Path]:
+        if (chart := self.chart(name)) is None:
+            return []
+        svg, png = beside.with_suffix(".svg"), beside.with_suffix(".png")
+        svg.write_bytes(draw(chart, "svg"))
+        if self.port(name).port_type == "json":
+            png.write_bytes(draw(chart, "png"))
+            return [svg, png]
+        before, _, after = split_report(self.value(name))
+        beside.write_bytes(f"{before}![Chart]({svg.name}){after}".encode())
+        return [svg]
 
     def _write_table(self, name: str, path: Path, records_format: RecordsFormat) -> Path:
         if records_format == "parquet":
@@ -109,7 +137,7 @@ class Outputs:
                     (json.loads(line, parse_float=number_or_text) for line in file), stored.types, path
                 )
         else:
-            self._transport.save_dataset(self._job_id, name, records_format, path)
+            self._transport.save_dataset(self.job_id, name, records_format, path)
         return path
 
     def _read_blob(self, pin: str) -> bytes:

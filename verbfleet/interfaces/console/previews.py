@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from verbfleet.interfaces.client.charts import describe_chart, is_chart, split_report
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.exports.wording import NUMBER_TYPE, typed_text
@@ -24,7 +25,7 @@ class Preview:
     name: str
     stored: StoredPort
     kind: str
-    """`rows`, `metrics`, `markdown` or `text`."""
+    """`rows`, `metrics`, `markdown`, `chart` or `text`."""
     content: Any
     total: int = 0
     """How many rows or characters there are to page through, `size` at a time."""
@@ -32,6 +33,9 @@ class Preview:
     page: int = 1
     columns: list[str] = field(default_factory=list)
     columns_left_out: int = 0
+    job_id: str = ""
+    chart: str = ""
+    """Says what the output's chart shows, if it has one. A report's `content` is what stands around it."""
 
     @property
     def pages(self) -> int:
@@ -80,8 +84,15 @@ def preview(transport: Transport, outputs: Outputs, name: str, page: int, rows: 
     if stored.port_type == "table":
         number, offset = locate(len(value["rows"]), rows)
         return of_rows(value["rows"][offset : offset + rows], value["columns"], len(value["rows"]), number)
-    if stored.size <= MAX_RENDERED_BYTES and stored.port_type in ("metrics", "artifact"):
-        return Preview(name, stored, "metrics" if stored.port_type == "metrics" else "markdown", value)
+    if stored.port_type == "json" and is_chart(value):
+        return Preview(name, stored, "chart", None, job_id=outputs.job_id, chart=describe_chart(value))
+    if stored.port_type == "artifact":
+        before, chart, after = split_report(value)
+        if len((before + after).encode()) <= MAX_RENDERED_BYTES:
+            words = describe_chart(chart) if chart else ""
+            return Preview(name, stored, "markdown", (before, after), job_id=outputs.job_id, chart=words)
+    if stored.port_type == "metrics" and stored.size <= MAX_RENDERED_BYTES:
+        return Preview(name, stored, "metrics", value)
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     number, offset = locate(len(text), characters)
     return Preview(name, stored, "text", text[offset : offset + characters], len(text), characters, number)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from verbfleet.interfaces.client.charts import without_chart
 from verbfleet.interfaces.client.outputs import TABLES
 from verbfleet.interfaces.exports.run import RunRecord, RunStep
 from verbfleet.interfaces.exports.wording import as_text, counted, in_words, typed_text
@@ -119,7 +120,7 @@ def _results(run: RunRecord) -> Iterator[str]:
 
 
 def _result(run: RunRecord, name: str, stored: StoredPort) -> Iterator[str]:
-    value = stored.value
+    value = without_chart(stored.value)
     if stored.port_type in TABLES and run.outputs:
         page = run.outputs.page(name, 0, SHOWN_ROWS)
         rows = [[typed_text(row.get(column), kind) for column, kind in stored.types.items()] for row in page]

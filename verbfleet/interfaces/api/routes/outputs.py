@@ -22,6 +22,8 @@ MEDIA_TYPES = {
     "plain-csv": "text/csv",
     "jsonl": "application/jsonl",
     "text": "text/plain",
+    "svg": "image/svg+xml",
+    "png": "image/png",
     "parquet": "application/vnd.apache.parquet",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
@@ -29,9 +31,9 @@ FILES: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPE
 
 
 class Form(Parameters):
-    format: Literal["json", "csv", "plain-csv", "jsonl", "parquet", "xlsx", "text"] = "json"
-    """`text` is for text and artifacts, and the others for records and datasets. A dataset's `json` is its
-    manifest."""
+    format: Literal["json", "csv", "plain-csv", "jsonl", "parquet", "xlsx", "text", "svg", "png"] = "json"
+    """`text` is for text and artifacts, `svg` and `png` for charts, and the others for records and datasets.
+    A dataset's `json` is its manifest."""
 
 
 class Window(Parameters):
@@ -67,6 +69,8 @@ def download_output(name: str, outputs: TheOutputs, query: Annotated[Form, Query
     form = query.format
     if form == "json":
         return download(outputs.json(name), f"{name}.json", MEDIA_TYPES[form])
+    if form == "svg" or form == "png":
+        return download(iter([outputs.picture(name, form)]), f"{name}.{form}", MEDIA_TYPES[form])
     _require_type(outputs, name, ("text", "artifact") if form == "text" else TABLES, f"the format {form}")
     records_format: RecordsFormat = "csv" if form == "text" else form
     file_name = outputs.file_name(name, records_format)

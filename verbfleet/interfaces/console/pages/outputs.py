@@ -13,6 +13,7 @@ from verbfleet.interfaces.api.routes.outputs import Form, download_output
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.receipts import export_bundle
 from verbfleet.interfaces.console.previews import preview
+from verbfleet.interfaces.console.profiles import profile_of
 from verbfleet.interfaces.console.visit import Posted, SignedIn
 from verbfleet.interfaces.exports.formats import FORMATS
 from verbfleet.interfaces.exports.run import RunRecord
@@ -29,7 +30,17 @@ router = APIRouter(prefix="/jobs/{job_id}")
 def output_page(visit: SignedIn, job_id: str, name: str, page: int = 1) -> Response:
     job = visit.service.job(job_id)
     found = preview(visit.service, Outputs(job, visit.service), name, page, PAGE_ROWS)
-    return visit.page("output.html", job=job, subject=visit.subject(job), preview=found)
+    about: JsonObject = {"job": job, "subject": visit.subject(job), "name": name, "stored": found.stored}
+    return visit.page("output.html", preview=found, **about)
+
+
+@router.get("/outputs/{name}/columns")
+def columns_page(visit: SignedIn, job_id: str, name: str) -> Response:
+    job = visit.service.job(job_id)
+    if (stored := Outputs(job, visit.service).port(name)).port_type != "dataset":
+        raise NotFound(f"only a dataset has a profile of its columns, and this is {stored.port_type}")
+    about: JsonObject = {"job": job, "subject": visit.subject(job), "name": name, "stored": stored}
+    return visit.page("columns.html", preview=None, profile=profile_of(visit, stored.value), **about)
 
 
 @router.post("/outputs/{name}")
