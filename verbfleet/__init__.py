@@ -4,9 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verbfleet.errors import Refusal, StepFailed, Unanswered, VerbfleetError
+    from verbfleet.connectors.databases.transaction import Transaction
+    from verbfleet.errors import ConnectionFailed, Refusal, StepFailed, Unanswered, VerbfleetError
     from verbfleet.interfaces.client.async_client import AsyncClient
     from verbfleet.interfaces.client.client import Client
+    from verbfleet.schemas.connections import Connection
     from verbfleet.schemas.inputs import BlobRef
     from verbfleet.schemas.job import Job, Question
     from verbfleet.workflow.flow import Flow
@@ -17,6 +19,8 @@ __all__ = [
     "AsyncClient",
     "BlobRef",
     "Client",
+    "Connection",
+    "ConnectionFailed",
     "Flow",
     "Job",
     "Pack",
@@ -24,6 +28,7 @@ __all__ = [
     "Refusal",
     "Retry",
     "StepFailed",
+    "Transaction",
     "Unanswered",
     "VerbfleetError",
 ]
@@ -35,10 +40,12 @@ _HOMES = {
     "Client": "interfaces.client.client",
     "Job": "schemas.job",
     "BlobRef": "schemas.inputs",
+    "Connection": "schemas.connections",
+    "Transaction": "connectors.databases.transaction",
     "Flow": "workflow.flow",
     "Pack": "workflow.pack",
     "Retry": "workflow.steps",
-    **dict.fromkeys(("Refusal", "StepFailed", "Unanswered", "VerbfleetError"), "errors"),
+    **dict.fromkeys(("ConnectionFailed", "Refusal", "StepFailed", "Unanswered", "VerbfleetError"), "errors"),
 }
 
 

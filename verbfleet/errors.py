@@ -71,6 +71,15 @@ class StepFailed(VerbfleetError):
     code = "step_failed"
 
 
+class ConnectionFailed(VerbfleetError):
+    """A connection's server did not serve, and another try may work. In a step, `Retry` applies to it.
+
+    Its code is `connection_unreachable` if nothing was sent, and otherwise `connection_lost`.
+    """
+
+    code = "connection_lost"
+
+
 class Unanswered(VerbfleetError):
     """A question's `timeout` passed, and it has no `default`. Uncaught, it fails the job."""
 

@@ -87,6 +87,10 @@ class Settings(BaseSettings):
 
     allowed_hosts: str = ""
     """Hosts that webhooks and connections may reach though private or plain HTTP, such as `db,10.0.0.0/8`."""
+    allowed_folders: str = ""
+    """Folders and `s3://` prefixes that connections added over HTTP may use, such as `/data/{scope}`."""
+    allowed_variables: str = ""
+    """Variables that such connections may take a secret from, such as `SHOP_PASSWORD,SECRET_{scope}`."""
     openlineage_url: str | None = Field(default=None, repr=False)
     """Where to send OpenLineage run events, such as `http://marquez:5000/api/v1/lineage`."""
     openlineage_key: SecretStr | None = None

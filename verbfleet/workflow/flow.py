@@ -2,15 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple, overload
 
+import httpx
 from pydantic import BaseModel
 
+from verbfleet.connectors import web
+from verbfleet.connectors.databases.transaction import Transaction, transaction
+from verbfleet.connectors.link import Link
 from verbfleet.errors import Refusal, TooLarge, WorkflowError
 from verbfleet.schemas.canonical import JsonObject, compact
+from verbfleet.schemas.connections import Connection
 from verbfleet.schemas.inputs import BlobRef, FileFormat
 from verbfleet.schemas.job import ROLES, Job, JobWarning, Meta, Progress, Question, Role
+from verbfleet.store.database.workflows.connections import Connections
 from verbfleet.store.database.workflows.entries import StoredEntry
 from verbfleet.workflow.children import run_children
 from verbfleet.workflow.pack_store import PackStore
@@ -242,6 +249,42 @@ class Flow:
         self._inside_step("store")
         return PackStore(self._replay, self._pack["name"])
 
+    def connection(self, name: str) -> Connection:
+        """In a step: what is known of one of the scope's connections, which is never its secret."""
+        self._inside_step("connection")
+        return Connections(self._context.store.database, self.scope).get(name)
+
+    def database(
+        self, connection: str, *, timeout: float | None = None
+    ) -> AbstractContextManager[Transaction]:
+        """In a step: a transaction on a PostgreSQL or SQLite connection, committed when the block ends.
+
+        It is read-only unless the connection is writable. `timeout` bounds each statement, in seconds.
+        """
+        return transaction(self._link(connection), self.scope, timeout)
+
+    def request(
+        self,
+        connection: str,
+        method: str,
+        path: str = "",
+        *,
+        headers: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        json: Any = None,
+        data: Mapping[str, Any] | None = None,
+        content: bytes | str | None = None,
+        timeout: float = 30,
+    ) -> httpx.Response:
+        """In a step: send a request to a path under an HTTP connection's URL. Any status is returned.
+
+        The body is `json`, a form's `data`, or `content`. Only a writable connection takes more than GET,
+        HEAD and OPTIONS. With no reply this raises `ConnectionFailed`.
+        """
+        body = {"json": json, "data": data, "content": content}
+        link = self._link(connection)
+        return web.request(link, method, path, headers=headers, params=params, timeout=timeout, **body)
+
     def save(self, data: bytes, name: str | None = None, file_format: FileFormat = "auto") -> BlobRef:
         """Store a file, for a step's result, a child's inputs or the product."""
         resources = self._context.resources
@@ -271,6 +314,10 @@ class Flow:
         """Add a warning to the finished job."""
         self._outside_steps("warn")
         self.warnings.append(JobWarning(code=code, message=message))
+
+    def _link(self, name: str) -> Link:
+        context = self._context
+        return Link.open(self.connection(name), context.resources.settings, self.scope, self._replay.pulse)
 
     def _require_size(self, document: Any, what: str) -> None:
         limit = self._context.resources.settings.max_request_bytes

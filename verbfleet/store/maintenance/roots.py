@@ -13,6 +13,7 @@ from verbfleet.store.database.tables import all_tables
 ROOTS: dict[str, tuple[str, ...]] = {
     "callbacks": (),
     "catalog_changes": ("review_pin", "contract"),
+    "connections": (),
     "events": (),
     "facts": ("text",),
     "jobs": ("request", "result_pin", "findings", "question", "answer", "memory"),
@@ -23,6 +24,7 @@ ROOTS: dict[str, tuple[str, ...]] = {
     "pending_children": ("child",),
     "receipts": ("receipt",),
     "sign_ins": (),
+    "source_snapshots": ("snapshot",),
     "tokens": (),
     "workers": (),
 }

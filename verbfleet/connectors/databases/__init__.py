@@ -1,0 +1,1 @@
+"""PostgreSQL and SQLite: statements, and whole tables in and out."""
