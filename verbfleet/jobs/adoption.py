@@ -35,8 +35,7 @@ def adopt(store: Store, scope: str, actor: str | None, review_pin: str) -> Contr
     def decide(history: list[Change]) -> tuple[Contract, str]:
         if node.node_id in builtin_catalog() and node.node_id not in _latest(history):
             raise Conflict(f"{node.node_id} has become a built-in node; propose yours under another id")
-        withdrawals = (c for c in history if c.contract.quarantined and c.created_at >= reviewed_at)
-        if any(change.contract.code_sha256 == node.code_sha256 for change in withdrawals):
+        if any(change.withdraws(node, reviewed_at) for change in history):
             raise Conflict(
                 f"this source of {node.node_id} was quarantined after that review; review it again"
             )

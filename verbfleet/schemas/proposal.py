@@ -136,6 +136,8 @@ class ProposeRequest(Request):
     """The `compose-recipe` product that named the missing capability, or its pin."""
     draft: str | JsonObject | None = None
     """The node, or its pin. Unset, the model writes one or the job waits for one."""
+    revises: str | None = None
+    """The `result_pin` of a review. The job then asks with the reviewed draft, its findings and the notes."""
     max_drafts: Annotated[int, Field(ge=1, le=6)] = 4
     """How many drafts are tried before the job gives up."""
 

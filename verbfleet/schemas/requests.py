@@ -42,6 +42,8 @@ class CompareRequest(Request):
     variant: RecipeField
     inputs: InputsField = None
     """The inputs of both runs. Unset, the baseline's samples."""
+    variant_inputs: InputsField = None
+    """What the variant gets instead, to see what another file changes. Ports left out keep `inputs`."""
     keys: list[str] | dict[str, list[str]] = Field(default_factory=list)
     """Columns that identify a row, so that changed rows of a dataset can be told from added and removed
     ones: for every dataset that has them, or by `step.port`."""

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from verbfleet.engine.cache.steps import PrivateCache
-from verbfleet.engine.compiler.entries import bind_entries, ports_named
 from verbfleet.engine.run.dataset_reader import DatasetReader
 from verbfleet.engine.run.differences import Differences, changed_steps
 from verbfleet.engine.run.driver import Run
@@ -16,6 +15,7 @@ from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 from verbfleet.schemas.products import Comparison
 from verbfleet.schemas.requests import CompareRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.paired_inputs import bind_side, changed_inputs
 from verbfleet.verbs.common.signing import Signer
 from verbfleet.verbs.run_recipe import receipt_of, tables_of
 from verbfleet.workflow.context import Context
@@ -32,17 +32,14 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
         with _naming(side):
             given[side] = read_recipe(value, storage)
             plans[side] = given[side].compile(context.catalog)
-    inputs, warnings = read_inputs(request.inputs, given["baseline"], storage)
-    wanted = [key for key in inputs.inputs if any(ports_named(plan, key) for plan in plans.values())]
-    for side, plan in plans.items():
+    shared_inputs, warnings = read_inputs(request.inputs, given["baseline"], storage)
+    inputs = dict.fromkeys(SIDES, shared_inputs)
+    if request.variant_inputs is not None:
+        inputs["variant"], _ = read_inputs(request.variant_inputs, given["variant"], storage)
+    for side, other in (SIDES, SIDES[::-1]):
         with _naming(side):
-            runs[side] = Run(
-                context.run_context,
-                plan,
-                bind_entries(plan, inputs.inputs, spare=wanted),
-                cache=cache,
-                prove=True,
-            )
+            entries = bind_side(plans[side], inputs[side].inputs, plans[other], inputs[other].inputs)
+            runs[side] = Run(context.run_context, plans[side], entries, cache=cache, prove=True)
     baseline, variant = runs.values()
 
     changed = changed_steps(baseline, variant)
@@ -63,11 +60,12 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
             before, after, read_blob, partial(_compare_datasets, request, context)
         ),
         "changed_metrics": differences.metrics(),
+        "changed_inputs": changed_inputs(baseline.entries, variant.entries),
     }
     for side, run in runs.items():
         receipt, inputs_ref = (
             receipt_of(run, outputs[side], context),
-            keep_inputs(inputs, run.entries, storage),
+            keep_inputs(inputs[side], run.entries, storage),
         )
         envelope, pins = signer.sign(receipt, run.plan, inputs_ref)
         details[side] = {

@@ -12,6 +12,7 @@ from verbfleet.workflow.context import Context
 from verbfleet.workflow.durable import durable
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.flow import Flow
+from verbfleet.workflow.titles import Titles
 from verbfleet.workflow.verb import Done, Verb
 
 MAX_OPEN_CASES = 1000
@@ -21,7 +22,7 @@ BYTES_PER_CASE = 270
 
 def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     """A fault in the recipe blocks the batch. Each case's inputs are left for its own job to judge."""
-    cases, storage = _named(request.cases), context.storage
+    cases, storage = named_cases(request.cases), context.storage
     if not (context.claim.journaled or context.memory):
         # Outside the journal, so that a worker which lacks a node leaves no verdict for one that has it.
         read_recipe(request.recipe, storage).compile(context.catalog)
@@ -32,7 +33,9 @@ def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     shared = {"recipe": recipe_ref, **request.model_dump(include={"use_cache", "verify_equivalence"})}
     # A run with null inputs would use the recipe's samples, and pass them off as this case's.
     requests = [{**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values()]
-    children = flow.map("cases", "run-recipe", requests, limit=MAX_OPEN_CASES)
+    title = Titles(context.store.nouns, context.scope).of("run-recipe", shared)
+    titles = [f"Case {clip(name, 120)} of {title}" for name in cases]
+    children = flow.map("cases", "run-recipe", requests, limit=MAX_OPEN_CASES, titles=titles)
     listed = [
         Case(
             name=name,
@@ -52,7 +55,10 @@ def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     manifest = BatchManifest(
         recipe_ref=recipe_ref, total=len(cases), succeeded=len(cases) - failed, failed=failed, cases=listed
     )
-    return conclude(VERB, manifest.to_json(), {})
+    if manifest.succeeded:
+        return conclude(VERB, manifest.to_json(), {})
+    message = f"every case failed. The first, {clip(listed[0].name, 60)!r}: {reasons[0].message}"
+    return conclude(VERB, manifest.to_json(), {}, error=Refusal(message, code="all_cases_failed"))
 
 
 def _spare_bytes(names: list[str], context: Context) -> int:
@@ -67,7 +73,7 @@ def _spare_bytes(names: list[str], context: Context) -> int:
     return limit - size
 
 
-def _named(cases: dict[str, Any] | list[Any]) -> dict[str, Any]:
+def named_cases(cases: dict[str, Any] | list[Any]) -> dict[str, Any]:
     if not cases:
         raise Refusal("cases is empty; give the inputs of at least one case")
     if len(cases) > MAX_CASES:

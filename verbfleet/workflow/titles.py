@@ -8,7 +8,19 @@ from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import is_pin
 from verbfleet.store.database.nouns import Nouns
 
-NAMING_KEYS = ("title", "node_id", "recipe", "variant", "baseline", "proposal", "draft", "goal", "need")
+NAMING_KEYS = (
+    "title",
+    "node_id",
+    "recipe",
+    "variant",
+    "baseline",
+    "proposal",
+    "subject_ref",
+    "draft",
+    "revises",
+    "goal",
+    "need",
+)
 """Where a request, or a document in it, says what it is about."""
 MAX_TITLE_LENGTH = 200
 MAX_DEPTH = 6

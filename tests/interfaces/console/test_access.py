@@ -57,6 +57,23 @@ def test_revoking_a_token_or_signing_out_ends_the_session(fleet, scope, person):
         assert someone.get("/").url.path == "/console/sign-in"
 
 
+def test_the_cookie_is_not_the_token_and_a_copy_of_it_ends_with_the_sign_in(
+    fleet, scope, stranger, monkeypatch
+):
+    token = Tokens(fleet.store.database).create("reader", scope, "submit")
+    leaving, staying, copy, late = (stranger() for _ in range(4))
+    for someone in (leaving, staying):
+        someone.post("/sign-in", {"token": token})
+    copy.http.cookies.update(dict(leaving.http.cookies))
+    assert token not in str(dict(copy.http.cookies)) and copy.get("/").url.path == "/console/"
+    bearer = {"authorization": f"Bearer {leaving.http.cookies['verbfleet_sign_in']}"}
+    assert copy.get("http://127.0.0.1/v1/jobs", headers=bearer).status_code == 401
+    leaving.post("/sign-out")
+    assert [someone.get("/").url.path for someone in (copy, staying)] == ["/console/sign-in", "/console/"]
+    monkeypatch.setattr("verbfleet.store.database.sign_ins.SIGN_IN_SECONDS", 0)
+    assert late.post("/sign-in", {"token": token}).url.path == "/console/sign-in"
+
+
 def test_the_cookie_does_not_open_the_api(person):
     someone = person()
     cookies = "; ".join(f"{name}={value}" for name, value in someone.http.cookies.items())

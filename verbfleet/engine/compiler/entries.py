@@ -33,6 +33,9 @@ class Entry:
         identity = f"{self.port.port_type}:{'text' if as_text else self.encoding}:{self.pin}"
         return f"{identity}:{self.text_encoding}" if self.text_encoding else identity
 
+    def holds_the_same_as(self, other: "Entry") -> bool:
+        return self.identity == other.identity or (self.pin, self.encoding) == (other.pin, other.encoding)
+
 
 def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str] = ()) -> dict[str, Entry]:
     """Entries by `step.port`. A key that matches no entry is refused, unless it is in `spare`."""

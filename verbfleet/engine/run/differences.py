@@ -9,6 +9,7 @@ from typing import Any
 from verbfleet.engine.compiler.graph import ancestors
 from verbfleet.engine.compiler.plan import PlanStep
 from verbfleet.engine.run.driver import Run
+from verbfleet.engine.run.first_differences import first_differences
 from verbfleet.schemas.canonical import JsonObject, canonical, digest, pin_of
 from verbfleet.schemas.outputs import ReadBlob, StoredOutputs, StoredPort
 
@@ -18,7 +19,7 @@ CompareDatasets = Callable[[str, StoredPort, StoredPort], JsonObject]
 
 
 def changed_steps(baseline: Run, variant: Run) -> dict[str, str]:
-    """How each step differs in its node, parameters or wiring. The runs need not have been executed."""
+    """How each step differs in its node, parameters, wiring or inputs. The runs need not have run."""
     before, after = baseline.plan.steps, variant.plan.steps
     old, new = _lineages(baseline), _lineages(variant)
     gone = {old[step_id]: step_id for step_id in before if step_id not in after}
@@ -29,7 +30,10 @@ def changed_steps(baseline: Run, variant: Run) -> dict[str, str]:
             changes[step_id] = f"renamed from {old_names[step_id]}"
         elif step_id not in before:
             changes[step_id] = f"added ({step.contract.node_id})"
-        elif found := list(_step_changes(before[step_id], step, old_names)):
+        elif found := [
+            *_step_changes(before[step_id], step, old_names),
+            *_other_inputs(step, baseline, variant),
+        ]:
             changes[step_id] = "; ".join(found)
     return changes | {s: "removed" for s in before if s not in after and s not in old_names.values()}
 
@@ -63,6 +67,13 @@ def _step_changes(before: PlanStep, after: PlanStep, old_names: Mapping[str, str
             yield f"input {port} from {old.get(port, 'nothing')} -> {new.get(port, 'nothing')}"
 
 
+def _other_inputs(step: PlanStep, baseline: Run, variant: Run) -> Iterator[str]:
+    for port in step.entries:
+        old, new = baseline.entries.get(port.name), variant.entries.get(port.name)
+        if old and new and not old.holds_the_same_as(new):
+            yield f"input {port.port}: another {'file' if new.data is None else 'value'}"
+
+
 def _feeds(step: PlanStep, old_names: Mapping[str, str]) -> dict[str, str]:
     wired = {
         port: f"{old_names.get(src.step_id, src.step_id)}.{src.port}" for port, src in step.wired.items()
@@ -88,6 +99,9 @@ class Differences:
                 "baseline": _shown(old.get(name)),
                 "variant": _shown(new.get(name)),
                 "first_difference": _first_difference(old.get(name), new.get(name), read_blob),
+                "differences": first_differences(old[name], new[name], read_blob)
+                if name in old and name in new
+                else None,
                 "caused_by": self._causes(name, appeared_or_went=name not in old or name not in new),
                 **(
                     {"dataset": compare(name, old[name], new[name])}

@@ -18,6 +18,7 @@ from verbfleet.schemas.job import Entry, Job, Question, StepReport
 
 PREVIEW_ROWS = 10
 ENTRIES_SHOWN = 30
+DIFFERENCES_SHOWN = 3
 STYLES = {
     "run": "cyan",
     "reused": "green",
@@ -192,9 +193,22 @@ def _show_comparison(job: Job, product: JsonObject) -> None:
         if "dataset" in change:
             show_dataset_change(change["dataset"])
             continue
+        if (lines := change.get("differences")) and lines["found"]:
+            _show_differences(lines)
+            continue
         where, before, after = _point_of_change(change)
         say(f"  {where}", plain(before, "red"), "→", plain(after, "green"))
     say(f"\n{product['finding']}")
+
+
+def _show_differences(differences: JsonObject) -> None:
+    for pair in differences["found"][:DIFFERENCES_SHOWN]:
+        for side, sign, style in (("baseline", "-", "red"), ("variant", "+", "green")):
+            if side in pair:
+                place = f"  {sign} {differences['unit']} {pair[f'{side}_at']:,}:"
+                say(plain(place, "dim"), plain(pair[side], style))
+    if differences["found"][DIFFERENCES_SHOWN:] or not differences["complete"]:
+        say(plain("  … and perhaps more; --json has the first 20", "dim"))
 
 
 def _point_of_change(change: JsonObject) -> tuple[str, str, str]:
@@ -205,8 +219,13 @@ def _point_of_change(change: JsonObject) -> tuple[str, str, str]:
         words = zip_longest(before.split(), after.split())
         where = "first at"
         before, after = next((pair for pair in words if pair[0] != pair[1]), (before, after))
-    old, new = (clip(json.dumps(value, ensure_ascii=False), 100) for value in (before, after))
-    return f"{where}:", old, new
+    return f"{where}:", _in_short(before), _in_short(after)
+
+
+def _in_short(value: Any) -> str:
+    if isinstance(value, dict) and value.get("too_large_to_show") is True:
+        return f"{value['size']:,} bytes" if value["rows"] is None else f"{value['rows']:,} rows"
+    return clip(json.dumps(value, ensure_ascii=False), 100)
 
 
 def _show_verification(job: Job, product: JsonObject) -> None:

@@ -13,7 +13,7 @@ from verbfleet.interfaces.console.markdown import render_markdown
 from verbfleet.interfaces.exports.wording import as_text, counted, in_words
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.inputs import blobs_in
-from verbfleet.schemas.job import Job
+from verbfleet.schemas.job import SHORT_ID, Job
 
 SHORT_JSON = 60
 
@@ -36,12 +36,27 @@ def ago(moment: datetime) -> str:
 
 def standing(job: Job) -> tuple[str, str]:
     """A job's state in a word or two, and the tone to show it in."""
+    if job.state == "done" and job.retryable:
+        counts = job.result if job.verb == "run-batch" and job.result else {}
+        if counts.get("succeeded"):
+            return f"{counts['failed']:,} of {counts['total']:,} failed", "warn"
+        return "failed", "bad"
     if job.state == "done":
         known = {"blocked": ("blocked", "bad"), "no_change": ("no change", "plain")}
         return known.get(job.outcome or "", ("done", "good"))
     if job.question:
         return "needs an answer", "ask"
     return job.state, {"failed": "bad", "running": "busy", "waiting": "busy"}.get(job.state, "plain")
+
+
+def short_id(job_id: str) -> str:
+    """A UUID's first part. An id that its sender chose may differ from others only at its end."""
+    return job_id[:8] if len(job_id) == 36 and SHORT_ID.fullmatch(job_id.partition("-")[0]) else job_id
+
+
+def columns_of_differences(found: list[dict[str, Any]]) -> list[str]:
+    rows = [pair[side] for pair in found for side in ("baseline", "variant") if side in pair]
+    return list(dict.fromkeys(name for row in rows if isinstance(row, dict) for name in row))
 
 
 def pretty(value: Any) -> str:
@@ -86,4 +101,5 @@ templates.filters |= {
     for function in (ago, as_text, clip, counted, duration, in_words, pretty, readable, sentence, standing)
 }
 templates.filters |= {"runs_by_parent": runs_by_parent, "blobs_in": blobs_in}
+templates.filters |= {"short_id": short_id, "columns_of_differences": columns_of_differences}
 templates.filters |= {"markdown": render_markdown, "thousands": "{:,}".format}

@@ -16,14 +16,18 @@ from starlette.datastructures import FormData
 
 from verbfleet.engine.compiler.catalog import Catalog
 from verbfleet.errors import Forbidden, Refusal, TooLarge, VerbfleetError
-from verbfleet.interfaces.api.access import CallerService, Unauthenticated
+from verbfleet.interfaces.api.access import Caller, CallerService, Unauthenticated
 from verbfleet.interfaces.api.dependencies import authenticator_of
 from verbfleet.interfaces.console.rendering import templates
+from verbfleet.jobs.reviews import Reviews
+from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.job import Job
 from verbfleet.settings import Settings
+from verbfleet.store.database.provenance import Review
+from verbfleet.store.database.sign_ins import SignIns
+from verbfleet.workflow.titles import Titles
 
-TOKEN_COOKIE, FORM_COOKIE = "verbfleet_token", "verbfleet_form"
-MAX_INBOX_COUNT = 99
+SIGN_IN_COOKIE, FORM_COOKIE = "verbfleet_sign_in", "verbfleet_form"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -39,15 +43,21 @@ class Visit:
         self.request = request
         self.authenticator = authenticator_of(request)
         self.fleet = self.authenticator.fleet
-        self.token = request.cookies.get(TOKEN_COOKIE)
+        self.sign_ins = SignIns(self.fleet.store.database)
+        self.cookie = request.cookies.get(SIGN_IN_COOKIE, "")
         self._secret = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe(32)
         self._service: CallerService | None = None
         request.state.visit = self
 
     def sign_in(self) -> None:
         """On every request, so that a revoked token stops working at once."""
-        token = self.token if self.authenticator.needs_tokens() else None
-        self._service = self.authenticator.service(self.authenticator.authenticate(token, self.request))
+        if not self.authenticator.needs_tokens():
+            caller = self.authenticator.authenticate(None, self.request)
+        elif token := self.sign_ins.find(self.cookie):
+            caller = Caller.holding(token)
+        else:
+            raise Unauthenticated("sign in first")
+        self._service = self.authenticator.service(caller)
 
     @property
     def service(self) -> CallerService:
@@ -57,15 +67,39 @@ class Visit:
 
     @property
     def form_key(self) -> str:
-        """The CSRF token, bound to this browser and its bearer token."""
-        return hmac.new(self._secret.encode(), (self.token or "").encode(), hashlib.sha256).hexdigest()
+        """The CSRF token, bound to this browser and its sign-in."""
+        return hmac.new(
+            self._secret.encode(), self.cookie.encode(errors="replace"), hashlib.sha256
+        ).hexdigest()
 
     @cached_property
     def catalog(self) -> Catalog:
         return Catalog(self.service.nodes(), parse_queries=self.service.parse_queries)
 
+    @cached_property
+    def reviews(self) -> Reviews:
+        return Reviews(self.fleet.store, self.service.scope)
+
+    @cached_property
+    def open_reviews(self) -> list[Review]:
+        """Those that wait for this person: to adopt, or to revise unless that has been asked for."""
+        caller, store = self.service.caller, self.fleet.store
+        return [
+            review
+            for review in self.reviews.open()
+            if (review.decision == "accept" and caller.may("owner"))
+            or (
+                review.decision == "revise"
+                and (caller.name in (None, *review.authors) or not review.authors)
+                and not store.jobs.with_key(caller.scope, button_key(review.job_id, "next 0"))
+            )
+        ]
+
     def subject(self, job: Job) -> str:
-        return str(self.request.app.state.subjects.of(job, self.service))
+        """A job of an earlier release may have no title yet."""
+        return job.title or Titles(self.fleet.store.nouns, job.scope).of(
+            job.verb, self.service.request(job.id)
+        )
 
     def url(self, *parts: str, **query: object) -> str:
         path = "/".join(quote(part, safe=":") for part in parts)
@@ -123,10 +157,13 @@ class Visit:
 
     def _count_asking(self) -> int:
         with suppress(VerbfleetError):  # The page may be the one that reports an outage.
-            return sum(
-                bool(job.question) for job in self.service.jobs(state="waiting", limit=MAX_INBOX_COUNT).jobs
-            )
+            return self.fleet.store.jobs.count_asking(self.service.scope) + len(self.open_reviews)
         return 0
+
+
+def button_key(job_id: str, button: str, after: str | None = None) -> str:
+    """The idempotency key of what a button on a job's page sends. See `sending.py`."""
+    return f"console:{digest([job_id, button, after or None])}"
 
 
 def text_of(form: FormData, name: str) -> str:

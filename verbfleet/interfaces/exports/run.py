@@ -45,14 +45,21 @@ class RunStep:
 class RunRecord:
     """Not compiled again: a run must stay readable after one of its nodes is withdrawn."""
 
-    def __init__(self, job: Job, transport: Transport) -> None:
-        recipe_ref = job.details.get("recipe_ref")
-        if job.verb != "run-recipe" or recipe_ref is None:
+    def __init__(
+        self,
+        job: Job,
+        transport: Transport,
+        catalog: Mapping[str, Contract] | None = None,
+        written: Recipe | None = None,
+    ) -> None:
+        """Unless they are given, the catalog is today's and the recipe is the one that the job recorded."""
+        recipe_ref = job.details.get("recipe_ref", "")
+        if job.verb != "run-recipe" or not (recipe_ref or written):
             why = job.error.message if job.error else f"it is a {job.verb} job, and {job.state}"
             raise Conflict(f"job {job.id} ran no recipe: {why}", code="not_a_run")
         self.job = job
-        self.catalog: Mapping[str, Contract] = {node.node_id: node for node in transport.nodes()}
-        self.written = Recipe.read(json.loads(transport.noun(recipe_ref)))
+        self.catalog: Mapping[str, Contract] = catalog or {node.node_id: node for node in transport.nodes()}
+        self.written = written or Recipe.read(json.loads(transport.noun(recipe_ref)))
         self._linked = LinkedRecipe.of_run(self.written, self.catalog, job.details)
         self.recipe = self._linked.recipe
         """With the edges and inputs that its queries imply."""

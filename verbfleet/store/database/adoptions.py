@@ -7,8 +7,10 @@ from sqlalchemy import bindparam, select
 
 from verbfleet.schemas.canonical import compact
 from verbfleet.schemas.contract import Contract
+from verbfleet.schemas.job import Job
 from verbfleet.store.database.connection import NOW, Database
 from verbfleet.store.database.tables.catalog import catalog_changes as changes
+from verbfleet.store.database.tables.jobs import jobs
 
 _AFTER = (
     select(changes.c.seq, changes.c.review_pin, changes.c.created_at, changes.c.contract)
@@ -23,6 +25,11 @@ class Change:
     review_pin: str
     created_at: float
     contract: Contract
+
+    def withdraws(self, node: Contract, reviewed_at: float) -> bool:
+        """Whether this quarantined the node's source after its review, which then no longer counts."""
+        is_its_source = self.contract.code_sha256 == node.code_sha256
+        return self.contract.quarantined and is_its_source and self.created_at >= reviewed_at
 
 
 class Adoptions:
@@ -45,6 +52,24 @@ class Adoptions:
             elif change.contract.quarantined and node_id in nodes:
                 nodes[node_id] = replace(nodes[node_id], quarantined=True)
         return list(nodes.values())
+
+    def seq_of_run(self, job: Job) -> int:
+        """The change as of which a run was compiled: that of its parent, or else the last before it began.
+
+        A job that was queued again began twice, so the digests of a receipt count before the clock.
+        """
+        history = self.history(job.scope)
+        row = self._database.first(select(jobs.c.kept_catalog_seq).where(jobs.c.id == job.id))
+        if row and row.kept_catalog_seq is not None:
+            return int(row.kept_catalog_seq)
+        began = (job.started_at or job.created_at).timestamp()
+        seq, ran, digests = 0, job.receipt.nodes if job.receipt else {}, dict[str, str]()
+        for change in history:
+            adopted = ran.keys() & {each.contract.node_id for each in history}
+            if change.created_at > began and all(digests.get(node) == ran[node] for node in adopted):
+                break
+            seq, digests[change.contract.node_id] = change.seq, change.contract.code_sha256
+        return seq
 
     def append(self, scope: str, seq: int, contract: Contract, review_pin: str, actor: str | None) -> bool:
         """False if another change took that place first."""

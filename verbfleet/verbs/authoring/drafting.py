@@ -44,6 +44,15 @@ class Flawed:
     """What the model may be told of the fault. None if it may not see this draft at all."""
 
 
+class Revision(Document):
+    """A draft that a review sent back, to begin from."""
+
+    draft: JsonObject
+    asked: list[JsonObject]
+    """The notes and findings, as diagnostics."""
+    authors: list[str]
+
+
 class Verdict(Document):
     """What checking a draft found, as the journal keeps it."""
 
@@ -71,7 +80,15 @@ class Assignment(Protocol):
 
 
 class Drafting:
-    def __init__(self, flow: Flow, assignment: Assignment, limit: int, context: Context) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        assignment: Assignment,
+        limit: int,
+        context: Context,
+        revision: Revision | None = None,
+    ) -> None:
+        self._revision = revision
         self._flow = flow
         self._assignment = assignment
         self._limit = limit
@@ -80,7 +97,11 @@ class Drafting:
 
     def run(self, requested_draft: Any) -> Done:
         context, rounds = self._context, self._rounds
-        self._add_author(context.actor)
+        for author in self._revision.authors if self._revision else ():
+            self._add_author(author)
+        # Whoever only sends a draft back to its authors, such as its reviewer, has no hand in the next one.
+        if not (self._revision and requested_draft is None):
+            self._add_author(context.actor)
         try:
             # A job that release 0.1.0 left waiting is past its request's draft, and has an answer to read.
             findings = self._repair(self._ask(None, None) if context.memory else requested_draft)
@@ -110,6 +131,7 @@ class Drafting:
                 )
                 verdict = Verdict(findings=findings, diagnostics=faults, for_model=faults)
             elif reply.draft is not None:
+                self._add_author(self._context.actor)
                 verdict = self._check(reply.draft, by_model=True)
             else:
                 verdict = self._check(self._ask(verdict, reply.outage), by_model=False)
@@ -159,24 +181,33 @@ class Drafting:
         # In a step, because the catalog that the question lists may change while the job waits.
         question = self._flow.step("write the question", self._question, last)
         outages = [{"code": outage.code, "message": outage.message}] if outage else []
+        asked = self._revision.asked if self._revision else []
         answer = self._flow.ask(
             "draft",
             question.answer_schema,
             prompt=question.prompt,
             context=question.context,
-            diagnostics=[*(last.diagnostics if last else []), *outages],
+            diagnostics=[*(last.diagnostics if last else asked), *outages],
         )
         self._add_author(self._flow.answered_by("draft"))
         return answer
 
     def _question(self, last: Verdict | None) -> Question:
         brief = self._assignment.brief()
+        prompt, draft = brief.prompt, None
+        if last:
+            prompt, draft = "The last draft was refused. Send a mended one.", last.last_draft
+        elif self._revision:
+            prompt, draft = (
+                "A review asks for changes to this draft. Send a mended one.",
+                self._revision.draft,
+            )
         progress = {
-            "last_draft": last and last.last_draft,
+            "last_draft": draft,
             "drafts_left": self._limit - self._rounds.attempts,
         }
         return Question(
-            prompt="The last draft was refused. Send a mended one." if last else brief.prompt,
+            prompt=prompt,
             context={**brief.task, **progress, **brief.guidance},
             answer_schema=brief.answer_schema,
         )

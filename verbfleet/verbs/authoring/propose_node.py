@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from verbfleet.errors import Refusal
+from verbfleet.errors import NotFound, Refusal
 from verbfleet.schemas.base import MAX_DIAGNOSTICS, clip
 from verbfleet.schemas.canonical import JsonObject, canonical, pin_of
 from verbfleet.schemas.contract import code_digest
@@ -13,7 +13,7 @@ from verbfleet.schemas.proposal import NodeDraft, NodeProposal, ProposeRequest
 from verbfleet.store.database.provenance import Provenance
 from verbfleet.verbs.authoring import purity
 from verbfleet.verbs.authoring.briefs import Brief, node_brief
-from verbfleet.verbs.authoring.drafting import Drafting, Flawed, Rounds, diagnostics_of, read_brief
+from verbfleet.verbs.authoring.drafting import Drafting, Flawed, Revision, Rounds, diagnostics_of, read_brief
 from verbfleet.verbs.authoring.node_checks import contract_faults, run_tests
 from verbfleet.verbs.common.arguments import read_recipe
 from verbfleet.workflow.context import Context
@@ -27,7 +27,28 @@ COMPUTED = ("code_sha256", "tool_code", "local_tests")
 
 
 def propose_node(flow: Flow, request: ProposeRequest, context: Context) -> Done:
-    return Drafting(flow, Proposing(request, context), request.max_drafts, context).run(request.draft)
+    def read_the_review(pin: str) -> Revision:
+        return _revision(pin, context)
+
+    revision = flow.step("read the review", read_the_review, request.revises) if request.revises else None
+    return Drafting(flow, Proposing(request, context), request.max_drafts, context, revision).run(
+        request.draft
+    )
+
+
+def _revision(pin: str, context: Context) -> Revision:
+    provenance = Provenance(context.resources.database)
+    if provenance.produced_at(context.scope, pin, "review-node", "review_ready") is None:
+        message = f"revises: {clip(pin, 80)!r} is the result_pin of no review in scope {context.scope!r}"
+        raise NotFound(message, code="review_not_found")
+    review = context.storage.fetch(pin, "revises")
+    proposal = NodeProposal.parse(context.storage.fetch(review["subject_ref"], "revises"), "the proposal")
+    asked = [review["notes"], *(found["finding"] for found in review["findings"])]
+    return Revision(
+        draft={key: value for key, value in proposal.to_json().items() if key not in COMPUTED},
+        asked=[{"code": "revision_asked", "message": text} for text in asked if text][:MAX_DIAGNOSTICS],
+        authors=provenance.authors(context.scope, proposal.code_sha256),
+    )
 
 
 class Proposing:

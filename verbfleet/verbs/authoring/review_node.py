@@ -130,12 +130,15 @@ def _decide(
     }
     if decision == "accept":
         details["adopt"] = f"verbfleet adopt {pin_of(canonical(notes))}"
+    asked = [finding["finding"] for finding in findings[:10]]
+    asked += [verdict.notes] if verdict and verdict.notes else []
     revision = FollowUp(
         verb="propose-node",
         request={
-            "need": "\n".join([proposal.why_needed, *(finding["finding"] for finding in findings[:10])])
+            "need": "\n".join([proposal.why_needed, *asked]),
+            "revises": pin_of(canonical(notes)),
         },
-        reason="Propose it again, with a draft that meets the findings.",
+        reason="Mend the draft as the review asks, and propose it again.",
     )
     checks = {"independent": reviewer not in authors, "rechecked": found["checks_rerun"]["digest_recomputed"]}
     return conclude(VERB, notes, checks, details=details, next=[revision] if decision == "revise" else [])

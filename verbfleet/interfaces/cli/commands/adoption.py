@@ -23,7 +23,11 @@ def adopt(
     from verbfleet.interfaces.cli.session import Session
 
     with Session(actor=actor) as session:
-        _show("adopted", session.transport.adopt(review_pin), as_json)
+        before = {node.node_id: node for node in session.transport.nodes()}
+        node = session.transport.adopt(review_pin)
+    _show("adopted", node, as_json)
+    if (former := before.get(node.node_id, node)) != node and not as_json:
+        _show("in place of the quarantined" if former.quarantined else "in place of", former, as_json)
 
 
 @app.command(rich_help_panel="Catalog")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from verbfleet.engine.compiler.linking import LinkedRecipe
@@ -25,8 +26,9 @@ class Pair:
     def change(self) -> str:
         if not all(type(value) in (int, float) for value in (self.baseline, self.variant)):
             return ""
-        difference = self.variant - self.baseline
-        return f"{difference:+,}" if isinstance(difference, int) else f"{difference:+.6g}"
+        # In decimal, so that 0.3 - 0.1 has the digits that the reader sees, and no more.
+        difference = (Decimal(repr(self.variant)) - Decimal(repr(self.baseline))).normalize()
+        return f"{difference:+f}" if -9 < difference.adjusted() < 21 else f"{difference:+e}"
 
 
 def comparison_view(visit: Visit, job: Job) -> dict[str, Any] | None:

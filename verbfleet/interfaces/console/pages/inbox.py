@@ -7,9 +7,11 @@ from verbfleet.errors import Conflict, Forbidden, VerbfleetError
 from verbfleet.interfaces.api.access import CallerService
 from verbfleet.interfaces.api.problems import problem_of
 from verbfleet.interfaces.console.pages.job import form_for, show_job
+from verbfleet.interfaces.console.pages.review import REVIEW_AGAIN, proposal_at
+from verbfleet.interfaces.console.sending import send_once
 from verbfleet.interfaces.console.visit import Posted, PostedWithFiles, SignedIn, Visit, text_of
 from verbfleet.schemas.canonical import parse_json
-from verbfleet.schemas.job import Meta
+from verbfleet.schemas.job import Job, Meta
 
 PAGE = 100
 
@@ -18,9 +20,11 @@ router = APIRouter()
 
 @router.get("/inbox")
 def inbox(visit: SignedIn, cursor: str = "") -> Response:
-    found = visit.service.jobs(state="waiting", limit=PAGE, cursor=cursor or None)
-    asking = [job for job in found.jobs if job.question]
-    return visit.page("inbox.html", jobs=asking, older=found.next_cursor, subject=visit.subject)
+    found = visit.service.jobs(asking=True, limit=PAGE, cursor=cursor or None)
+    reviews = [] if cursor else [visit.service.job(review.job_id) for review in visit.open_reviews]
+    return visit.page(
+        "inbox.html", jobs=found.jobs, reviews=reviews, older=found.next_cursor, subject=visit.subject
+    )
 
 
 @router.post("/jobs/{job_id}/answer")
@@ -56,6 +60,29 @@ def _named_service(visit: Visit, form: FormData) -> CallerService:
 
 
 @router.post("/jobs/{job_id}/adopt")
-def adopt(visit: SignedIn, _: Posted, job_id: str) -> Response:
-    visit.service.adopt(visit.service.job(job_id).result_pin or "")
-    return visit.go("jobs", job_id)
+def adopt(visit: SignedIn, form: Posted, job_id: str) -> Response:
+    """The form says which version its page showed as the live one, so that no other is replaced unseen."""
+    job = visit.service.job(job_id)
+    visit.service.caller.require("owner", "adopting a node")
+    standing = visit.reviews.standing(proposal_at(visit, _proposal_pin(job)).contract(), job.result_pin)
+    if standing.is_adoptable and standing.live and text_of(form, "replaces") != str(standing.live.seq):
+        refusal = "the catalog's version has changed since you opened this page; see what this would replace"
+        return show_job(visit, job, form=None, status=409, refusal=refusal)
+    visit.service.adopt(job.result_pin or "")
+    return visit.go("jobs", job.id)
+
+
+@router.post("/jobs/{job_id}/review-again")
+def review_again(visit: SignedIn, form: Posted, job_id: str) -> Response:
+    job = visit.service.job(job_id)
+    request = {"proposal": _proposal_pin(job)}
+    return visit.go(
+        "jobs",
+        send_once(visit, job.id, REVIEW_AGAIN, "review-node", request, after=text_of(form, "after")).id,
+    )
+
+
+def _proposal_pin(job: Job) -> str:
+    if job.verb != "review-node" or job.result is None:
+        raise Conflict(f"job {job.id} is no review that has come to a decision")
+    return str(job.result["subject_ref"])

@@ -14,7 +14,9 @@ from verbfleet.interfaces.console.pages.comparison import comparison_view
 from verbfleet.interfaces.console.pages.fanout import batch_view, tuning_view
 from verbfleet.interfaces.console.pages.review import proposal_view, review_view
 from verbfleet.interfaces.console.pages.run import run_view
-from verbfleet.interfaces.console.visit import Posted, SignedIn, Visit
+from verbfleet.interfaces.console.sending import last_sent, send_once
+from verbfleet.interfaces.console.visit import Posted, SignedIn, Visit, text_of
+from verbfleet.jobs.retries import latest_try
 from verbfleet.schemas.job import Job
 
 View = Callable[[Visit, Job], dict[str, Any] | None]
@@ -78,6 +80,10 @@ def show_job(
         takes_a_recipe=bool(verb and verb.request.model_fields.keys() & RECIPE_FIELDS),
         has_children=bool(visit.service.jobs(parent_id=job.id, limit=1).jobs),
         timeline=job.entries and visit.service.entries(job.id, job.entries[0].position - 1),
+        latest_try=latest_try(visit.fleet.store, job) if job.retryable else job,
+        first_actor=job.retry_of and visit.fleet.store.jobs.first_actor(job.id),
+        sent=[last_sent(visit, job.id, f"next {index}") for index in range(len(job.next))],
+        not_sent_again="again" in visit.request.query_params,
         pictures=tuple(PICTURES),
         status=status,
         refusal=refusal,
@@ -99,12 +105,18 @@ def cancel(visit: SignedIn, _: Posted, job_id: str) -> Response:
 
 @router.post("/retry")
 def retry(visit: SignedIn, _: Posted, job_id: str) -> Response:
-    return visit.go("jobs", visit.service.retry(job_id).id)
+    job = visit.service.retry(job_id)
+    return visit.go(
+        "jobs", job.id, again="no" if any(w.code == "already_retried" for w in job.warnings) else None
+    )
 
 
 @router.post("/next/{index}")
-def follow_up(visit: SignedIn, _: Posted, job_id: str, index: int) -> Response:
-    suggestions = visit.service.job(job_id).next
-    if not 0 <= index < len(suggestions):
-        raise NotFound(f"job {job_id} has no such suggestion")
-    return visit.go("jobs", visit.service.submit(suggestions[index].verb, suggestions[index].request).id)
+def follow_up(visit: SignedIn, form: Posted, job_id: str, index: int) -> Response:
+    job = visit.service.job(job_id)
+    if not 0 <= index < len(job.next):
+        raise NotFound(f"job {job.id} has no such suggestion")
+    verb, request = job.next[index].verb, job.next[index].request
+    return visit.go(
+        "jobs", send_once(visit, job.id, f"next {index}", verb, request, after=text_of(form, "after")).id
+    )

@@ -1,19 +1,19 @@
 """A run's outputs, a page at a time, and its downloads."""
 
-import json
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from verbfleet.engine.compiler.graph import ancestors, step_parents
 from verbfleet.errors import NotFound
 from verbfleet.interfaces.api.replies import download, written_by
 from verbfleet.interfaces.api.routes.outputs import Form, download_output
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.receipts import export_bundle
+from verbfleet.interfaces.console.past_runs import PastRun
 from verbfleet.interfaces.console.previews import preview
 from verbfleet.interfaces.console.profiles import profile_of
+from verbfleet.interfaces.console.sending import last_sent, send_once
 from verbfleet.interfaces.console.visit import Posted, SignedIn
 from verbfleet.interfaces.exports.formats import FORMATS
 from verbfleet.interfaces.exports.run import RunRecord
@@ -46,27 +46,18 @@ def columns_page(visit: SignedIn, job_id: str, name: str) -> Response:
 @router.post("/outputs/{name}")
 def inner_output(visit: SignedIn, _: Posted, job_id: str, name: str) -> Response:
     """Show an inner output. Only terminal ones are kept, so this runs the recipe up to that step."""
-    run, step_id = RunRecord(visit.service.job(job_id), visit.service), name.partition(".")[0]
-    if step_id not in run.steps or run.job.result is None:
-        raise NotFound(f"job {job_id} has no output {clip(name, 160)!r}")
-    inputs = json.loads(visit.service.noun(run.job.result["inputs_ref"]))
-    job = visit.service.submit("run-recipe", _up_to(run, step_id, inputs))
+    source, step_id = visit.service.job(job_id), name.partition(".")[0]
+    run = PastRun.of(visit, source)
+    if run is None or step_id not in run.record.steps:
+        raise NotFound(f"job {source.id} has no output {clip(name, 160)!r}")
+    job = last_sent(visit, source.id, button := f"preview {step_id}")
+    if job is None or (job.ended and not job.succeeded):
+        request, after = run.request_up_to(step_id), job.id if job else None
+        job = send_once(
+            visit, source.id, button, "run-recipe", request, after=after, catalog_seq=run.catalog_seq
+        )
     job = visit.service.wait(job.id, PATIENCE_SECONDS)
     return visit.go("jobs", job.id, "outputs", name) if job.succeeded else visit.go("jobs", job.id)
-
-
-def _up_to(run: RunRecord, step_id: str, inputs: JsonObject) -> JsonObject:
-    recipe = run.written
-    kept = {step_id, *ancestors(step_parents(run.recipe), step_id)}
-    shorter = {
-        "outputs": None,
-        "title": f"{clip(recipe.title, 120)}, up to {step_id}",
-        "steps": [step for step in recipe.steps if step.step_id in kept],
-        "edges": [edge for edge in recipe.edges if edge.dst_step in kept],
-        "external_inputs": [name for name in recipe.external_inputs if name.partition(".")[0] in kept],
-    }
-    values = {name: value for name, value in inputs["inputs"].items() if name.partition(".")[0] in kept}
-    return {"recipe": recipe.model_copy(update=shorter).to_json(), "inputs": inputs | {"inputs": values}}
 
 
 @router.get("/outputs/{name}/download")

@@ -1,10 +1,12 @@
 """A run: its graph, beside either its results or one of its steps."""
 
+from dataclasses import replace
 from typing import Any
 
 from verbfleet.engine.compiler.properties import node_schema
 from verbfleet.interfaces.console.graph import Card, Graph
 from verbfleet.interfaces.console.panel import Panel
+from verbfleet.interfaces.console.past_runs import PastRun
 from verbfleet.interfaces.console.previews import Preview, preview
 from verbfleet.interfaces.console.rendering import duration
 from verbfleet.interfaces.console.visit import Visit
@@ -21,15 +23,25 @@ BADGES = {"run": "run", "reused": "reused", "failed": "failed", "not_run": "not 
 
 
 def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
-    if "recipe_ref" not in job.details:
+    if (past := PastRun.of(visit, job)) is None:
         return None
-    run = RunRecord(job, visit.service)
+    run, at_fault = past.record, past.at_fault
     step = run.steps.get(visit.request.query_params.get("step", ""))
     cards = [
         step_card(s.report, s.contract, visit.url("jobs", job.id, step=s.id)) for s in run.steps.values()
     ]
+    if not job.steps:
+        badge = "crashed" if job.state == "failed" else "failed"
+        cards = [
+            replace(card, tone="failed", badge=badge)
+            if card.step_id in at_fault
+            else replace(card, tone="", badge="")
+            for card in cards
+        ]
     return {
         "run": run,
+        "at_fault": at_fault,
+        "can_preview": step and not at_fault & past.steps_up_to(step.id),
         "graph": Graph(cards, run.recipe.edges, step.id if step else None),
         "step": step,
         "panel": step and _panel(step),

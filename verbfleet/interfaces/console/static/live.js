@@ -8,7 +8,10 @@ function inUse() {
   const edited = [...document.querySelectorAll("main select")].some(
     (select) => select === document.activeElement || !(select.querySelector("[selected]") ?? select[0]).selected,
   );
-  return edited || !getSelection().isCollapsed || document.querySelector("main :active");
+  const typed = [...document.querySelectorAll("main input:not([type=hidden])")].some(
+    (input) => input.value !== input.defaultValue || (input === document.activeElement && input.type === "date"),
+  );
+  return edited || typed || !getSelection().isCollapsed || document.querySelector("main :active");
 }
 
 async function follow() {
