@@ -30,7 +30,7 @@ EXECUTOR = [
 """What every cached step depends on, whatever its node."""
 DATASETS = [
     Symbol("verbfleet.data.datasets.operations", name)
-    for name in ("DatasetOperations", "converted", "dataset_of", "describe_dataset")
+    for name in ("DatasetOperations", "converted", "dataset_of", "describe_dataset", "describe_partition")
 ]
 """What a step that takes or gives a dataset depends on besides."""
 NODE_REGISTRY = Symbol("verbfleet.data.nodes.declare", "builtin_nodes")

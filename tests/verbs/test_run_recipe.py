@@ -13,7 +13,8 @@ def personal(inputs):
 def test_each_of_the_packs_verbs_keeps_its_slots_checks_and_bound():
     for theirs in pack()["verbs"]:
         ours = VERBS[theirs["slug"]]
-        assert list(ours.checks) == [check["id"] for check in theirs["acceptance"]]
+        added = ["packs-pass"] if ours.name == "verify-tools" else []
+        assert list(ours.checks) == [check["id"] for check in theirs["acceptance"]] + added
         assert ours.ready_outcome == theirs["ready_outcome"]
         assert ours.max_elapsed_seconds == theirs["bounds"]["max_elapsed_seconds"]
         assert {slot["name"] for slot in theirs.get("slots", [])} <= set(ours.request.model_fields)

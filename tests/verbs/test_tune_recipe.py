@@ -149,7 +149,7 @@ def test_a_wrong_metric_is_refused_before_any_variant_with_those_that_there_are(
         ({"inputs": {"csv": ""}}, "no input 'csv'"),
         (
             {"baseline": recipe(step("t", "format.markdown_report")), "candidates": {"t.max_rows": [1]}},
-            "no step of the baseline has a metrics output",
+            "no step of the baseline has metrics, or a dataset of one row",
         ),
     ],
 )

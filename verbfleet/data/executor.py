@@ -21,6 +21,7 @@ from verbfleet.data.datasets.operations import (
     converted,
     dataset_of,
     describe_dataset,
+    describe_partition,
 )
 from verbfleet.data.datasets.syntax import QueryFailure
 from verbfleet.data.datasets.values import InputFile
@@ -83,7 +84,7 @@ class Executor(DatasetOperations):
         self._values = {name: value for name, value in self._values.items() if name in held}
         self._held = held
         for name, stored in held.items():
-            if stored and name not in self._values:
+            if stored and (name not in self._values or "dataset" in stored or "file" in stored):
                 self._subject = name
                 self._notes[name] = []
                 if "dataset" in stored:
@@ -166,6 +167,10 @@ class Executor(DatasetOperations):
             reply |= verdict(ours)
         if not run:
             return Frame(reply)
+        if step["is_partition"]:
+            return Frame(
+                {**reply, "ports": {}, "datasets": {p: describe_partition(d) for p, d in ours.items()}}
+            )
         reply |= self._report(step_id, ours, port_types)
         plain = {
             port: port_type for port, port_type in port_types.items() if describe and port_type != "dataset"

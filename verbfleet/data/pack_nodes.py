@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 
 from verbfleet.data.datasets.database import DATABASE, data_errors, read_parquet
+from verbfleet.data.datasets.partitions import as_one_file
 from verbfleet.data.datasets.storage import write_dataset
 from verbfleet.data.formats.parquet_files import read_parquet_records
 from verbfleet.data.nodes.declare import Node
@@ -71,7 +72,7 @@ def _given(value: Any, port_type: str) -> Any:
         return None
     if port_type == "dataset":
         # Given a path, Polars would map the file as shared memory, which the sandbox forbids.
-        return pl.scan_parquet([Path(path).read_bytes() for path in value.paths])
+        return pl.scan_parquet(Path(as_one_file(value).paths[0]).read_bytes())
     if port_type == "records":
         return pl.DataFrame({name: _plain(name, column) for name, column in value.columns.items()})
     if port_type == "series":

@@ -31,7 +31,7 @@ class Prover:
     def __init__(self, library: bytes, wiring: bytes) -> None:
         self._emitted = dict(_library(library))
         exec(compile(wiring, "emitted wiring", "exec"), self._emitted)
-        self._heads: dict[tuple[str, ...], Dataset] = {}
+        self._heads: dict[Dataset, Dataset] = {}
         self._beside: Database | None = None
 
     def close(self) -> None:
@@ -94,9 +94,9 @@ class Prover:
             return value._replace(head=rows)
         if not isinstance(value, Dataset) or value.rows <= rows:
             return value
-        if value.paths not in self._heads:
-            self._heads[value.paths] = head_of(DATABASE.get(), value, rows)
-        return self._heads[value.paths]
+        if value not in self._heads:
+            self._heads[value] = head_of(DATABASE.get(), value, rows)
+        return self._heads[value]
 
     def _emitted_step(self, step_id: str, values: Json) -> Outputs | None:
         entries = {

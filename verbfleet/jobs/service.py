@@ -247,6 +247,10 @@ class JobService:
         self._fleet.identity.require_blobs()
         return self._fleet.blobs.put_stream(self.scope, stream, *upload_limit(self._fleet.settings, dataset))
 
+    def keep_blob(self, pin: str) -> bool:
+        """Whether the blob is stored. If so it counts as just uploaded."""
+        return self._fleet.blobs.reuse(self.scope, pin)
+
     def blob(self, pin: str) -> Iterator[bytes]:
         return self._fleet.blobs.stream(self.scope, pin)
 

@@ -28,7 +28,7 @@ from verbfleet.receipts.envelope import (
 )
 from verbfleet.schemas.canonical import canonical, is_pin, parse_json
 from verbfleet.schemas.contract import Contract, code_digest
-from verbfleet.schemas.inputs import BlobRef, RunInputs
+from verbfleet.schemas.inputs import BlobRef, ManyFiles, RunInputs
 from verbfleet.schemas.job import Receipt, WorkflowReceipt
 
 ENVELOPE = "envelope.json"
@@ -174,8 +174,11 @@ def _envelope(body: bytes) -> Envelope:
 
 def _files_named(inputs: RunInputs) -> dict[str, str]:
     """Each uploaded file's digest, by its name in the bundle."""
-    files = (value for value in inputs.inputs.values() if isinstance(value, dict) and "$blob" in value)
-    digests = {BlobRef.parse(file, f"a file in {INPUTS}").blob.removeprefix("sha256:") for file in files}
+    given = [value for value in inputs.inputs.values() if isinstance(value, dict)]
+    files = [BlobRef.parse(value, f"a file in {INPUTS}") for value in given if "$blob" in value]
+    many = (ManyFiles.parse(value, f"the files in {INPUTS}") for value in given if "$blobs" in value)
+    files += (file for value in many for file in value.files)
+    digests = {file.blob.removeprefix("sha256:") for file in files}
     return {f"files/{sha256}": sha256 for sha256 in sorted(digests)}
 
 

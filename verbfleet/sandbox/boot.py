@@ -1,5 +1,6 @@
 """The sandbox child's first code. It is run by path, with nothing of the worker's but two pipes."""
 
+import gc
 import importlib.util
 import json
 import os
@@ -30,6 +31,7 @@ def cache_bytecode(library_folders: list[str]) -> None:
 
 
 def main() -> None:
+    gc.disable()  # Imports make many objects and little garbage.
     options = json.loads(sys.argv[1])
     sys.path += options["libraries"]
     sys.path += sorted({str(Path(path).parent) for path in options["packs"]}.difference(sys.path))
@@ -51,6 +53,8 @@ def main() -> None:
     level = confine(options["libraries"], options["disk_bytes"], options["packs"])
     service = importlib.import_module(f"verbfleet.{options['service']}")
 
+    gc.freeze()
+    gc.enable()
     # Standard error served to explain a failed start. From here on it could carry users' data.
     os.dup2(nowhere, 2)
     service.serve(requests, replies, level=level)

@@ -11,6 +11,8 @@ from verbfleet.schemas.canonical import JsonObject
 FileFormat = Literal["auto", "text", "csv", "json", "jsonl", "parquet", "xlsx", "string", "value"]
 """The last two are a literal that was too large to send inline: exact UTF-8 text, and any other JSON."""
 
+MAX_FILES = 10_000
+
 
 class BlobRef(Document):
     """A stored file, in place of a value. `Client.upload` and `flow.save` make one."""
@@ -21,6 +23,12 @@ class BlobRef(Document):
     """A file name for people, such as `plan.png`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
+
+
+class ManyFiles(Document):
+    """One dataset, with a partition for each file."""
+
+    files: Annotated[list[BlobRef], Field(alias="$blobs", min_length=1, max_length=MAX_FILES)]
 
 
 class RunInputs(Document):

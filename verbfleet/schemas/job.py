@@ -105,6 +105,11 @@ class Progress(Report):
     label: str
 
 
+class Partitions(Report):
+    run: int
+    reused: int
+
+
 class StepReport(Report):
     step_id: str
     node_id: str
@@ -114,6 +119,8 @@ class StepReport(Report):
     """The length of each `records` or `series` output."""
     computed_by: str | None = None
     """The worker that ran the step, for this job or an earlier one."""
+    partitions: Partitions | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For a step that runs once for each partition."""
 
 
 class Receipt(Report):

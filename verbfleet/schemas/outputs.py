@@ -33,6 +33,10 @@ class Column(Document):
 class ParquetPart(Document):
     pin: Pin
     size: int
+    rows: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Given for a partition."""
+    columns: list[Column] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """A partition's own, where they are not the dataset's."""
 
 
 class Manifest(Document):

@@ -22,6 +22,8 @@ class Step(Document):
     node_id: Reference
     params: JsonObject = Field(default_factory=dict)
     description: Annotated[str, Field(max_length=500)] = ""
+    each: Reference | None = Field(default=None, exclude_if=lambda value: value is None)
+    """An input table. The step runs, and is cached, once for each of its partitions."""
 
 
 class Edge(Document):

@@ -35,6 +35,8 @@ class RunRequest(Request):
     verify_equivalence: bool | Literal["full"] = True
     """Prove each step against the emitted module. Datasets past 10,000 rows are proved on their heads,
     unless this is `full`."""
+    fan_out: bool = True
+    """Send heavy partitions to other workers, as child jobs."""
 
 
 class CompareRequest(Request):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from verbfleet.engine.compiler.entries import bind_entries, unread_tables
 from verbfleet.engine.compiler.plan import Plan
 from verbfleet.engine.run.driver import Run
+from verbfleet.engine.run.pace import HeavyPartitions
 from verbfleet.engine.run.workspace_files import pins_of
 from verbfleet.engine.versions import engine, environment
 from verbfleet.errors import Refusal
@@ -14,15 +15,16 @@ from verbfleet.schemas.job import JobWarning, Receipt
 from verbfleet.schemas.products import RunReceipt
 from verbfleet.schemas.requests import RunRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.fan_out import FanOut
 from verbfleet.verbs.common.signing import Signer
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
-from verbfleet.workflow.verb import Done, Verb
+from verbfleet.workflow.verb import Ending, Verb
 
 MAX_HEADS_BYTES = 128 << 10
 
 
-def run_recipe(request: RunRequest, context: Context) -> Done:
+def run_recipe(request: RunRequest, context: Context) -> Ending:
     storage = context.storage
     given = read_recipe(request.recipe, storage)
     plan = given.compile(context.catalog)
@@ -38,9 +40,16 @@ def run_recipe(request: RunRequest, context: Context) -> Done:
     details = {"recipe_ref": recipe_ref, **tables_of(plan)}
 
     cache = context.resources.cache if request.use_cache and not inputs.contains_personal_data else None
-    run = Run(context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence)
+    fan_out = FanOut(context, request, plan, entries)
+    may_send = fan_out.may_send if request.fan_out else None
+    run = Run(
+        context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence, may_send=may_send
+    )
+    run.sent = fan_out.computed
     try:
         outputs = run.execute()
+    except HeavyPartitions as heavy:
+        return fan_out.pause(heavy)
     except Refusal as refusal:
         checks = {"equivalent": False} if refusal.code == "equivalence_failed" else {}
         so_far: JsonObject = {

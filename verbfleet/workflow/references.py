@@ -76,7 +76,10 @@ def _as_input(storage: JobStorage, job: Job, name: str) -> Any:
         return _field(job, name)
     port = _port(storage, job, name)
     if port.port_type == "dataset":
-        return _parquet(port, name)
+        files = [
+            {"$blob": part.pin, "format": "parquet"} for part in Manifest.model_validate(port.value).parts
+        ]
+        return files[0] if len(files) == 1 else {"$blobs": files}
     if port.port_type in ("text", "artifact"):
         text = json.loads(b"".join(_json_pieces(storage, port)))
         return {"$blob": storage.blobs.put(storage.scope, text.encode()), "format": "string"}
@@ -137,9 +140,7 @@ def _port(storage: JobStorage, job: Job, name: str) -> StoredPort:
 def _parquet(port: StoredPort, name: str) -> JsonObject:
     parts = Manifest.model_validate(port.value).parts
     if len(parts) != 1:
-        raise Refusal(
-            f"the dataset {name!r} has {len(parts)} parts, and a reference takes one of a single part"
-        )
+        raise Refusal(f"the dataset {name!r} has {len(parts)} partitions; join them in a SQL step")
     return {"$blob": parts[0].pin, "format": "parquet"}
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from verbfleet.data.datasets.database import DATABASE, data_errors, read_parquet, select_from
+from verbfleet.data.datasets.database import DATABASE, data_errors, read_parquet
+from verbfleet.data.datasets.partitions import as_one_file
 from verbfleet.data.datasets.storage import write_dataset
 from verbfleet.data.datasets.values import Dataset
 from verbfleet.data.formats.parquet_files import read_parquet_records
@@ -23,8 +24,7 @@ TOO_LARGE = (
 def as_records(dataset: Dataset) -> Records:
     """Its cells are spelled as those of any Parquet file."""
     database = DATABASE.get()
-    if len(dataset.paths) != 1:
-        dataset = write_dataset(database, select_from(dataset))
+    dataset = as_one_file(dataset)
     path, limit = Path(dataset.paths[0]), database.records_bytes
     if path.stat().st_size > limit or dataset.rows * len(dataset.columns) > limit:
         raise StepFailure(f"its input has {dataset.rows:,} rows, over {limit:,} bytes. {TOO_LARGE}")

@@ -121,6 +121,8 @@ def select_from(dataset: Dataset, *, numbered: bool = False) -> str:
     if not dataset.paths:
         columns = [*dataset.columns, *([(ROW_NUMBER, "BIGINT")] if numbered else [])]
         return f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)} LIMIT 0"
+    if dataset.partitions:
+        return _select_by_name(dataset, numbered)
     cells = [
         f"#{place}{f'::{kind}' if STORED_AS_ANOTHER_TYPE.search(kind) else ''} AS {identifier(name)}"
         for place, (name, kind) in enumerate(dataset.columns, 1)
@@ -134,9 +136,26 @@ def select_from(dataset: Dataset, *, numbered: bool = False) -> str:
     return f"SELECT {', '.join(cells)} FROM {read_parquet(dataset.paths)}"
 
 
-def read_parquet(paths: Sequence[str]) -> str:
-    patterns = (literal(re.sub(r"[*?\[]", r"[\g<0>]", path)) for path in paths)
-    return f"read_parquet([{', '.join(patterns)}], hive_partitioning = false)"
+def _select_by_name(dataset: Dataset, numbered: bool) -> str:
+    """The reader casts each file's columns to the types of the whole. One that a file lacks is null."""
+    fields, cells = [], []
+    for place, (name, kind) in enumerate(dataset.columns):
+        fields.append(f"{literal(name)}: {{name: 'c{place}', type: {literal(kind)}, default_value: NULL}}")
+        cells.append(f"c{place} AS {identifier(name)}")
+    if numbered:
+        starts = [0, *itertools.accumulate(partition.rows for partition in dataset.partitions)]
+        cells.append(f"{starts}[file_index::BIGINT + 1] + file_row_number AS {identifier(ROW_NUMBER)}")
+    source = read_parquet(dataset.paths, f"schema = MAP {{{', '.join(fields)}}}")
+    return f"SELECT {', '.join(cells)} FROM {source}"
+
+
+def read_parquet(paths: Sequence[str], *options: str) -> str:
+    arguments = [f"[{', '.join(map(path_pattern, paths))}]", "hive_partitioning = false", *options]
+    return f"read_parquet({', '.join(arguments)})"
+
+
+def path_pattern(path: str) -> str:
+    return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
 
 
 @contextmanager

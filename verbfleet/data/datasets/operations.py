@@ -12,16 +12,24 @@ from verbfleet.data.datasets.differences import compare_datasets
 from verbfleet.data.datasets.files import read_input
 from verbfleet.data.datasets.guard import read_query
 from verbfleet.data.datasets.pages import export, read_page
+from verbfleet.data.datasets.partitions import FileSchema, as_one_file, empty_columns, merge_schemas
 from verbfleet.data.datasets.profile import profile_dataset
 from verbfleet.data.datasets.queries import run_query
-from verbfleet.data.datasets.values import Dataset, InputFile, schema_of
+from verbfleet.data.datasets.values import (
+    HEAD_ROWS,
+    Dataset,
+    InputFile,
+    Partition,
+    columns_in,
+    listed,
+    schema_of,
+)
 from verbfleet.data.nodes.declare import node_function
 from verbfleet.data.steps import StepFailure, UnknownColumn, collecting_notes
 from verbfleet.sandbox.wire import Frame
 
 Json = dict[str, Any]
 
-HEAD_ROWS = 20
 MAX_HEAD_BYTES = 16 << 10
 CONVERSIONS = {"dataset": as_dataset, "records": as_records}
 
@@ -54,7 +62,16 @@ class DatasetOperations:
     def do_read_dataset(self, file: Json) -> Frame:
         with collecting_notes() as notes:
             dataset = read_input(InputFile(**file))
-        return Frame({"notes": notes, "dataset": {**schema_of(dataset), "paths": dataset.paths}})
+        return Frame({"notes": notes, "dataset": describe_partition(dataset)})
+
+    def do_merge_schemas(self, schemas: list[Json]) -> Frame:
+        files = [FileSchema(found["name"], columns_in(found["columns"]), found["empty"]) for found in schemas]
+        with collecting_notes() as notes:
+            columns, seen = merge_schemas(DATABASE.get(), files)
+        return Frame({"columns": listed(columns), "seen": list(map(listed, seen)), "notes": notes})
+
+    def do_head(self, dataset: Json) -> Frame:
+        return Frame({"head": describe_dataset(dataset_of(dataset))["head"]})
 
     def do_check(self, schemas: Mapping[str, Json], steps: list[Json]) -> Frame:
         """Try steps on no rows, for a wrong column or type. Whatever else goes wrong may not on real rows."""
@@ -102,8 +119,15 @@ class DatasetOperations:
 
 
 def dataset_of(described: Json) -> Dataset:
-    columns = tuple((column["name"], column["type"]) for column in described["columns"])
-    return Dataset(columns, described["rows"], tuple(described["paths"]))
+    partitions = tuple(Partition(rows) for rows in described.get("partition_rows", ()))
+    return Dataset(columns_in(described["columns"]), described["rows"], tuple(described["paths"]), partitions)
+
+
+def describe_partition(dataset: Dataset) -> Json:
+    """With its `empty` columns, which have no say in the types when it is merged with others."""
+    with data_errors():
+        dataset = as_one_file(dataset)
+        return {**schema_of(dataset), "paths": dataset.paths, "empty": empty_columns(DATABASE.get(), dataset)}
 
 
 def describe_dataset(dataset: Dataset) -> Json:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from verbfleet.data.datasets.database import ROW_NUMBER, Database, select_from
+from verbfleet.data.datasets.storage import write_dataset
 from verbfleet.data.datasets.values import Dataset, identifier, literal
 from verbfleet.schemas.canonical import number_or_text
 
@@ -32,7 +33,9 @@ def json_rows(database: Database, dataset: Dataset, source: str) -> list[Row]:
 
 
 def export(database: Database, dataset: Dataset, file_format: str) -> str:
-    """Writes it as `jsonl`, `csv` (safe to open in a spreadsheet) or `plain-csv`, and returns the path."""
+    """Writes it as `jsonl`, `csv` (safe for a spreadsheet), `plain-csv` or `parquet`. Returns the path."""
+    if file_format == "parquet":
+        return write_dataset(database, select_from(dataset)).paths[0]
     path, columns = database.new_path(), [(identifier(name), name, kind) for name, kind in dataset.columns]
     if file_format == "jsonl":
         members = [

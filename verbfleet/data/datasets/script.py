@@ -11,8 +11,11 @@ from typing import Any
 from verbfleet.data.datasets.database import DATABASE, Database
 from verbfleet.data.datasets.files import read_input
 from verbfleet.data.datasets.pages import read_page
+from verbfleet.data.datasets.partitions import as_one_file, merge
 from verbfleet.data.datasets.values import InputFile, manifest_of
+from verbfleet.data.formats.folders import files_at
 from verbfleet.data.script import Ports
+from verbfleet.data.steps import StepFailure
 
 MAX_BYTES = 100 << 30
 
@@ -37,8 +40,13 @@ class DatasetPorts(Ports):
     def from_file(self, path: Path, port_type: str, encoding: str = "") -> Any:
         if port_type not in ("dataset", "file"):
             return super().from_file(path, port_type, encoding)
-        file = InputFile(str(path), "auto", MAX_BYTES)
-        return file if port_type == "file" else read_input(file)
+        if (paths := files_at(path)) is None:
+            file = InputFile(str(path), "auto", MAX_BYTES)
+            return file if port_type == "file" else read_input(file)
+        if not paths:
+            raise StepFailure(f"there are no files at {path}")
+        files = [InputFile(str(one), "auto", MAX_BYTES) for one in paths.values()]
+        return files if port_type == "file" else merge(list(map(read_input, files)), list(paths))
 
     def to_value(self, value: Any, port_type: str) -> Any:
         if port_type != "dataset":
@@ -50,5 +58,5 @@ class DatasetPorts(Ports):
             return super().to_printed(name, value, port_type, folder)
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(value.paths[0], folder / f"{name}.parquet")
+            shutil.copyfile(as_one_file(value).paths[0], folder / f"{name}.parquet")
         return manifest_of(value)

@@ -5,6 +5,7 @@ from typing import Any
 from verbfleet.data.datasets.database import DATABASE
 from verbfleet.data.datasets.files import read_dataset
 from verbfleet.data.datasets.pages import read_page
+from verbfleet.data.datasets.partitions import merge
 from verbfleet.data.datasets.queries import run_query
 from verbfleet.data.datasets.values import InputFile
 from verbfleet.data.formats.tables import TableOptions
@@ -116,13 +117,16 @@ def query_rule(sql: str, *, max_count: int, on_violation: str, **named: Any) -> 
         )
     ],
 )
-def dataset(file: InputFile, *, types: dict[str, str], **options: Any) -> Outputs:
+def dataset(file: InputFile | list[InputFile], *, types: dict[str, str], **options: Any) -> Outputs:
     """Read a file as a typed dataset, with options.
 
     A file that is bound straight to a query's table is read in the same way, with the defaults. Give the
-    file under the step's id, as in `-i orders=orders.xlsx`. [Files](files.md) has the rules.
+    file under the step's id, as in `-i orders=orders.xlsx`. Of a folder or a glob, each file is read
+    alone and becomes a partition. [Files](files.md) has the rules.
     """
     plain: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in options.items()
     }
+    if isinstance(file, list):
+        return {"rows": merge([read_dataset(one, TableOptions(**plain), types) for one in file])}
     return {"rows": read_dataset(file, TableOptions(**plain), types)}

@@ -10,7 +10,7 @@ from verbfleet.engine.compiler.plan import Plan
 from verbfleet.engine.versions import platform_versions
 from verbfleet.schemas.canonical import JsonObject, compact, digest, sha256
 
-ENTRY_FORMAT = 2
+ENTRY_FORMAT = 3
 """Raise it when the driver of a run writes something else into an entry."""
 
 
@@ -22,6 +22,11 @@ def step_key(scope: str, plan: Plan, step_id: str, inputs: Mapping[str, Entry | 
     """
     given = (f"{port}={_identity(source)}" for port, source in inputs.items())
     return _key("step", scope, _computations(plan)[step_id], *given)
+
+
+def partition_key(scope: str, plan: Plan, step_id: str, inputs: Mapping[str, Entry | JsonObject]) -> str:
+    """Of a step's result for the one partition that stands among its `inputs`."""
+    return _key("partition", scope, step_key(scope, plan, step_id, inputs))
 
 
 def inputs_key(scope: str, entries: Mapping[str, Entry]) -> str:
@@ -64,7 +69,7 @@ def _computations(plan: Plan) -> dict[str, str]:
         if step.gives_datasets or step.conversions:
             logic += pins()["logic"]["datasets"]
         ports = [[port.name, port.port_type] for port in (*contract.inputs, *contract.outputs)]
-        found[step_id] = digest([contract.node_id, logic, adopted, ports, step.params])
+        found[step_id] = digest([contract.node_id, logic, adopted, ports, step.params, step.each])
     return found
 
 

@@ -61,6 +61,30 @@ class Checker:
             yield Diagnostic("node_governance_failed", message, step.step_id)
         elif step.step_id not in self.linked.unread:
             yield from param_faults(step, self.contracts.get(step.step_id, contract))
+            yield from self._each_faults(step, self.contracts.get(step.step_id, contract))
+
+    def _each_faults(self, step: Step, contract: Contract) -> Iterator[Diagnostic]:
+        if step.each is None:
+            return
+        tables = [port.name for port in contract.inputs if port.port_type in ("dataset", "file")]
+        port, about = each_port(step, contract), f"step {step.step_id!r}: `each`"
+        edges = (e for e in self.recipe.edges if (e.dst_step, e.dst_port) == (step.step_id, port))
+        given = [
+            p
+            for e in edges
+            if e.src_step in self.contracts
+            for p in self.contracts[e.src_step].outputs
+            if p.name == e.src_port
+        ]
+        if others := [output.name for output in contract.outputs if output.port_type != "dataset"]:
+            message = f"{about} takes a node that gives only datasets, and {step.node_id} gives {others[0]!r}"
+            yield Diagnostic("port_type_mismatch", f"{message}; let it read the whole table", step.step_id)
+        elif port is None:
+            message = f"{about} names {step.each!r}, but the step reads {', '.join(tables) or 'no table'}"
+            yield Diagnostic("port_not_found", message, step.step_id, suggestion=closest(step.each, tables))
+        elif any(output.port_type != "dataset" for output in given):
+            message = f"{about} names {step.each!r}, which is {given[0].port_type} and so has no partitions"
+            yield Diagnostic("port_type_mismatch", message, step.step_id, port)
 
     def _edge_faults(self, edge: Edge) -> Iterator[Diagnostic]:
         label = f"edge {edge.src_step}.{edge.src_port} -> {edge.dst_step}.{edge.dst_port}"
@@ -162,6 +186,12 @@ class Checker:
             for p in self.contracts[s].outputs
             if can_feed(p.port_type, port_type)
         ]
+
+
+def each_port(step: Step, contract: Contract) -> str | None:
+    """A table's name ignores letter case."""
+    tables = (port.name for port in contract.inputs if port.port_type in ("dataset", "file"))
+    return next((name for name in tables if name.lower() == (step.each or "").lower()), None)
 
 
 def _objection(contract: Contract) -> str | None:

@@ -39,6 +39,7 @@ STEP_FAILURE = Symbol("verbfleet.data.steps", "StepFailure")
 SCRIPT, PORTS = (Symbol("verbfleet.data.script", name) for name in ("Script", "Ports"))
 DATASET_PORTS = Symbol("verbfleet.data.datasets.script", "DatasetPorts")
 DATABASE = Symbol("verbfleet.data.datasets.database", "DATABASE")
+FOR_EACH = Symbol("verbfleet.data.datasets.partitions", "for_each")
 READ_ANY_FILE = Symbol("verbfleet.data.formats.files", "decode_file")
 READ_PLAIN_FILE = Symbol("verbfleet.data.formats.files", "decode_plain_file")
 CONVERSIONS = {
@@ -81,7 +82,8 @@ def emit_module(plan: Plan, *, readers: bool = True) -> str:
 def _library(plan: Plan, *more: Symbol) -> FlatModule:
     nodes = (_function(step.contract) for step in plan.steps.values())
     conversions = (CONVERSIONS[kind] for step in plan.steps.values() for kind in step.conversions.values())
-    return flatten(frozenset({*nodes, *conversions, *more}), WIRING_NAMES)
+    each = (FOR_EACH for step in plan.steps.values() if _is_split(step))
+    return flatten(frozenset({*nodes, *conversions, *each, *more}), WIRING_NAMES)
 
 
 def _function(contract: Contract) -> Symbol:
@@ -137,8 +139,15 @@ def _step(step: PlanStep, names: Mapping[Symbol, str]) -> str:
             name: name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in named
         }
         arguments = [f"{n}={value}" if is_plain[n] else f"**{{{n!r}: {value}}}" for n, value in named.items()]
+    if _is_split(step):
+        function, arguments = names[FOR_EACH], [repr(step.each), function, *arguments]
     lines = "".join(f"        {argument},\n" for argument in arguments)
     return f"{step.step_id!r}: lambda entries, outputs: {function}(\n{lines}    )"
+
+
+def _is_split(step: PlanStep) -> bool:
+    """A node that reads files takes many by itself."""
+    return any((port.name, port.port_type) == (step.each, "dataset") for port in step.contract.inputs)
 
 
 def _spelled(value: object) -> str:

@@ -8,7 +8,7 @@ from verbfleet.engine.compiler.diagnostics import closest
 from verbfleet.engine.compiler.plan import Plan, PortRef
 from verbfleet.errors import Refusal
 from verbfleet.schemas.canonical import JsonObject, canonical, compact, pin_of
-from verbfleet.schemas.inputs import BlobRef, FileFormat
+from verbfleet.schemas.inputs import BlobRef, FileFormat, ManyFiles
 
 INVALID = "execution_input_invalid"
 ORDERED = ("records", "dataset", "file")
@@ -23,6 +23,17 @@ class Entry:
     """A literal's bytes. A file's stay in the blob store until a step needs them."""
     text_encoding: str = ""
     """What the step's `encoding` parameter declares for a text file."""
+    files: tuple["Entry", ...] = ()
+    """Set where it is made of many. Its `pin` then only identifies that list."""
+    name: str = ""
+    """Of one file among many."""
+
+    @property
+    def reference(self) -> JsonObject:
+        """As a request names it, once it is in the blob store."""
+        if self.files:
+            return {"$blobs": [file.reference for file in self.files]}
+        return {"$blob": self.pin, "format": self.encoding} | ({"name": self.name} if self.name else {})
 
     @property
     def identity(self) -> str:
@@ -58,7 +69,9 @@ def bind_entries(plan: Plan, given: Mapping[str, Any], *, spare: Collection[str]
             entry = _entry(ports[0], value)
             if entry.data is None:
                 entry = replace(entry, text_encoding=declared_encoding(plan, ports[0]))
-            bound |= {port.name: replace(entry, port=port) for port in ports}
+            for port in ports:
+                files = tuple(replace(file, port=port) for file in entry.files)
+                bound[port.name] = replace(entry, port=port, files=files)
     for port in plan.entries:
         if port.required and port.name not in meant:
             message = (
@@ -123,6 +136,8 @@ def _entry(port: PortRef, value: Any) -> Entry:
     if isinstance(value, dict) and "$blob" in value:
         file = BlobRef.parse(value, f"the file for {port.name}", code=INVALID)
         return Entry(port, file.format, file.blob)
+    if isinstance(value, dict) and "$blobs" in value:
+        return _many_files(port, value)
     encoding: FileFormat
     if isinstance(value, str):
         encoding, data = "string", value.encode()
@@ -130,6 +145,15 @@ def _entry(port: PortRef, value: Any) -> Entry:
         # The order of keys means something only in rows, where it is the order of the columns.
         encoding, data = "value", compact(value) if port.port_type in ORDERED else canonical(value)
     return Entry(port, encoding, pin_of(data), data)
+
+
+def _many_files(port: PortRef, value: JsonObject) -> Entry:
+    if port.port_type not in ("dataset", "file"):
+        remedy = "a SQL step or `ingest.dataset` reads many as one table, and `run-batch` runs each alone"
+        raise unfit_entry(port, f"it takes one file; {remedy}")
+    given = ManyFiles.parse(value, f"the files for {port.name}", code=INVALID).files
+    files = [Entry(port, f.format, f.blob, name=f.name or f"file {n}") for n, f in enumerate(given, 1)]
+    return Entry(port, "auto", pin_of(compact([file.reference for file in files])), files=tuple(files))
 
 
 def _unknown(plan: Plan, key: str) -> JsonObject:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from verbfleet.engine.compiler.checks import Checker
+from verbfleet.engine.compiler.checks import Checker, each_port
 from verbfleet.engine.compiler.diagnostics import refusal
 from verbfleet.engine.compiler.graph import kahn_order, step_parents
 from verbfleet.engine.compiler.linking import Queries, link
@@ -44,6 +44,12 @@ class PlanStep:
     """The input ports that the caller fills."""
     fingerprint: str
     """Covers the node, its parameters and everything upstream, but no step's name."""
+    each: str | None = None
+    """The input port on each of whose partitions it runs."""
+
+    @property
+    def query(self) -> str | None:
+        return str(self.params["sql"]) if self.contract.takes_sql else None
 
     @cached_property
     def outputs(self) -> list[PortRef]:
@@ -144,7 +150,7 @@ def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[st
             wired[port.name] = next(out for out in above[edge.src_step].outputs if out.port == edge.src_port)
         elif not edges or f"{step.step_id}.{port.name}" in recipe.external_inputs:
             entries.append(PortRef(step.step_id, port.name, port.port_type, port.required))
-    params = resolve_params(step, contract)
+    params, each = resolve_params(step, contract), each_port(step, contract)
     fingerprint = digest(
         {
             "node": [contract.node_id, contract.function_name, contract.code_sha256],
@@ -152,9 +158,10 @@ def _plan_step(step: Step, contract: Contract, recipe: Recipe, above: Mapping[st
             "params": params,
             "entries": [entry.port for entry in entries],
             "wired": {port: [above[src.step_id].fingerprint, src.port] for port, src in wired.items()},
+            **({"each": each} if each else {}),
         }
     )
-    return PlanStep(step.step_id, contract, params, wired, entries, fingerprint)
+    return PlanStep(step.step_id, contract, params, wired, entries, fingerprint, each)
 
 
 def _warnings(plan: Plan) -> Iterator[JobWarning]:

@@ -55,6 +55,8 @@ def _step_schema(contract: Contract, common: JsonObject) -> JsonObject:
         "params": closed_object({param.name: param_schema(param) for param in contract.params}, required),
         "description": common["description"],
     }
+    if all(port.port_type == "dataset" for port in contract.outputs):
+        properties["each"] = {"type": "string", "description": "Run once for each partition of this table."}
     needed = ["step_id", "node_id", "params"] if required else ["step_id", "node_id"]
     if contract.takes_sql:  # The query says which further ports and parameters there are.
         properties["sql"] = param_schema(contract.params[0])

@@ -13,8 +13,11 @@ from verbfleet.engine.compiler.graph import ancestors
 from verbfleet.engine.compiler.plan import Plan, PlanStep, PortRef
 from verbfleet.engine.run.background import Background
 from verbfleet.engine.run.context import RunContext
-from verbfleet.engine.run.executor_client import ExecutorClient, UnsoundValue, step_refusal
+from verbfleet.engine.run.executor_client import ExecutorClient, UnsoundValue, unrepeatable
 from verbfleet.engine.run.inputs import Inputs
+from verbfleet.engine.run.pace import MaySend, Pace
+from verbfleet.engine.run.partitioned_step import PartitionedStep, PartitionLost
+from verbfleet.engine.run.partitions import split_port
 from verbfleet.engine.run.schema_check import SchemaCheck, running_order
 from verbfleet.engine.run.state import Proving, RunState
 from verbfleet.engine.run.terminals import Terminals
@@ -38,8 +41,12 @@ class Run(RunState):
         cache: Cache | None,
         prove: Proving,
         head: int | None = None,
+        may_send: MaySend | None = None,
     ) -> None:
-        """With `head`, only about that many rows of each file are read; such a run takes no cache."""
+        """With `head`, only about that many rows of each file are read; such a run takes no cache.
+
+        With `may_send`, `execute` raises HeavyPartitions where other workers could help.
+        """
         super().__init__(plan, entries, prove)
         self._context = context
         self._cache = StepCache(cache, context.scope, context.settings.lease_seconds) if cache else None
@@ -47,11 +54,12 @@ class Run(RunState):
         self._run_key = run_key(context.scope, plan, self._inputs_key)
         self._earlier_keys: Mapping[str, str] = {}
         self._writes = Background()
+        self._pace = Pace(may_send if cache else None)
         self._executor = ExecutorClient(
             replace(context, pulse=self._pulse), plan, head=head, keep_copies=bool(cache)
         )
         self._inputs = Inputs(
-            context, entries, self._executor, self._cache, may_write=not plan.has_adopted_code
+            context, entries, self._executor, self._cache, self._pace, may_write=not plan.has_adopted_code
         )
         self._schema_check = SchemaCheck(self, self._executor)
 
@@ -80,6 +88,7 @@ class Run(RunState):
 
     def _pulse(self) -> None:
         self._context.pulse()
+        self._pace.check()
         if self._cache:
             self._cache.renew_locks()
 
@@ -101,7 +110,7 @@ class Run(RunState):
         fetched = dict(zip(likely, self._read(likely), strict=True))
         for done, step in enumerate(running_order(self.plan)):
             entry = self._cache and fetched.get(self._key(step))
-            if entry and self._suffices(entry):
+            if entry and self.suffices(entry):
                 self.found[step.step_id] = entry
                 continue
             self._report(done, step.step_id)
@@ -122,20 +131,17 @@ class Run(RunState):
         pins = {*pins_of(filter(None, manifests)), *(self.entries[port.name].pin for port in entries)}
         self._executor.keep_only(outputs, entries, pins)
 
-    def _key(self, step: PlanStep) -> str:
+    def _given(self, step: PlanStep) -> dict[str, Entry | JsonObject]:
         inputs: dict[str, Entry | JsonObject] = {
             port.port: self._inputs.manifests.get(port.name) or self.entries[port.name]
             for port in step.entries
             if port.name in self.entries
         }
-        inputs |= {port: self.found[src.step_id]["ports"][src.port] for port, src in step.wired.items()}
-        self.keys[step.step_id] = step_key(self._context.scope, self.plan, step.step_id, inputs)
-        return self.keys[step.step_id]
+        return inputs | {port: self._described(src) or {} for port, src in step.wired.items()}
 
-    def _suffices(self, entry: JsonObject) -> bool:
-        return (
-            not self.proving or entry["proved"] is True or (bool(entry["proved"]) and self.proving != "full")
-        )
+    def _key(self, step: PlanStep) -> str:
+        self.keys[step.step_id] = step_key(self._context.scope, self.plan, step.step_id, self._given(step))
+        return self.keys[step.step_id]
 
     def _obtain(self, step: PlanStep) -> None:
         """Only one lock is awaited at a time, and none is held meanwhile, so jobs cannot deadlock."""
@@ -149,26 +155,24 @@ class Run(RunState):
             self.found[step.step_id] = entry
         if entry is None:
             self._compute(step)
-        elif not self._suffices(entry):
+        elif not self.suffices(entry):
             self._compute(step, run=False)
         self._writes.do(partial(self._cache.unlock, key), 0)
 
     def _compute(self, step: PlanStep, *, run: bool = True) -> None:
         """Without `run`, the cache has the step's outputs, and they are only proved."""
+        if split := split_port(step, self.entries):
+            self._compute_partitions(step, split)
+            return
 
         def ask() -> tuple[JsonObject, dict[str, bytes]]:
-            for port in step.entries:
-                if port.name in self.entries:
-                    self._inputs.hold(port.name)
+            self._hold_entries(step)
             return self._executor.step(step, run=run, prove=self.proving, describe=run and bool(self._cache))
 
         report, values = self._holding([*step.wired.values(), *([] if run else step.outputs)], ask)
         if differing := report.pop("differing", None):
             self._evict_from(step)
-            cause = (
-                f"the emitted module gave another {' and '.join(differing)}, so the result is not repeatable"
-            )
-            raise step_refusal(step, Refusal(cause, code="equivalence_failed"))
+            raise unrepeatable(step, differing)
         if run:
             self.seconds[step.step_id] = float(report.pop("seconds"))
             self.found[step.step_id] = {**report, "by": self._context.worker}
@@ -185,6 +189,33 @@ class Run(RunState):
             # The key is made anew: a parent that had to be computed again may have given another output.
             write = partial(self._cache.write, {self._key(step): entry}, values)
             self._writes.do(write, sum(map(len, values.values())))
+
+    def _compute_partitions(self, step: PlanStep, split: str) -> None:
+        def holding(ask: Callable[[], JsonObject]) -> JsonObject:
+            def with_entries() -> JsonObject:
+                self._hold_entries(step, but=split)
+                return ask()
+
+            try:
+                return self._holding([src for port, src in step.wired.items() if port != split], with_entries)
+            except PartitionLost:
+                self._compute(self.plan.steps[step.wired[split].step_id])
+                return holding(ask)
+
+        cache = self._cache if self._may_cache(step) else None
+        work = PartitionedStep(
+            self, self._context, self._executor, self._inputs, cache, self._pace, step, split
+        )
+        self.found[step.step_id] = entry = work.compute(self._given(step), holding)
+        if self.proving and step.step_id in self.seconds:
+            self.proved_now.add(step.step_id)
+        if cache:
+            cache.write({self._key(step): entry})
+
+    def _hold_entries(self, step: PlanStep, but: str | None = None) -> None:
+        for port in step.entries:
+            if port.name in self.entries and port.port != but:
+                self._inputs.hold(port.name)
 
     def _holding(self, ports: Sequence[PortRef], ask: Callable[[], T]) -> T:
         """Ask with these outputs in the sandbox. One that the cache has lost or spoiled is computed again."""

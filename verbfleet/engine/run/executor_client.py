@@ -3,8 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
+from verbfleet.data.datasets.values import HEAD_ROWS
 from verbfleet.engine.compiler.emit import emit_steps
 from verbfleet.engine.compiler.entries import Entry, unfit_entry
 from verbfleet.engine.compiler.plan import Plan, PlanStep, PortRef
@@ -60,6 +62,10 @@ class ExecutorClient(ExitStack):
     def files(self) -> WorkspaceFiles:
         return WorkspaceFiles(self._context, self._child, keep_copies=self._keep_copies)
 
+    def start(self) -> None:
+        """Have the sandbox running, so that the next request's time is that of its own work."""
+        assert self._child
+
     def hold_entry(self, entry: Entry) -> None:
         """Any but a dataset."""
         if (name := ENTRY + entry.port.name) in self.held:
@@ -103,12 +109,26 @@ class ExecutorClient(ExitStack):
             self.files.keep_only(pins)
 
     def read_dataset(self, entry: Entry) -> JsonObject:
-        """The `manifest` of the dataset that a file or a literal is read as, and the reader's `notes`."""
+        """The `manifest` of the dataset that an entry is read as, its `empty` columns, and `notes`."""
         try:
             reply = self._ask("read_dataset", file=self._input_file(entry)).header
         except NodeFailure as failure:
             raise unfit_entry(entry.port, failure.message) from None
-        return {"manifest": self.files.receive(reply["dataset"]), "notes": reply["notes"]}
+        described = reply["dataset"]
+        return {
+            "manifest": self.files.receive(described),
+            "empty": described["empty"],
+            "notes": reply["notes"],
+        }
+
+    def merge_schemas(self, schemas: list[JsonObject]) -> JsonObject:
+        return self._ask("merge_schemas", schemas=schemas).header
+
+    def head(self, manifest: JsonObject) -> list[JsonObject]:
+        """The first rows of a dataset of partitions. Only the parts that hold them are fetched."""
+        starts = accumulate((part["rows"] for part in manifest["parts"]), initial=0)
+        parts = [part for part, start in zip(manifest["parts"], starts, strict=False) if start < HEAD_ROWS]
+        return list(self._ask("head", dataset=self.files.open({**manifest, "parts": parts})).header["head"])
 
     def read_inputs(self, entries: Mapping[str, Entry], known: JsonObject) -> JsonObject:
         for entry in entries.values():
@@ -124,7 +144,7 @@ class ExecutorClient(ExitStack):
             raise step_refusal(self._plan.steps[failure.subject], failure) from None
 
     def step(
-        self, step: PlanStep, *, run: bool, prove: Proving, describe: bool
+        self, step: PlanStep, *, run: bool, prove: Proving, describe: bool, partition: bool = False
     ) -> tuple[JsonObject, dict[str, bytes]]:
         """The executor's report, and the values that it describes which the cache has not been given."""
         if prove and not self._has_module:
@@ -136,7 +156,7 @@ class ExecutorClient(ExitStack):
         try:
             reply = self._ask(
                 "step",
-                step=_described(step),
+                step={**_described(step), "is_partition": partition},
                 run=run,
                 prove=bool(prove),
                 proof_rows=proof_rows,
@@ -148,12 +168,8 @@ class ExecutorClient(ExitStack):
         report = reply.header
         for port, described in report.pop("datasets", {}).items():
             manifest = self.files.receive(described)
-            report["ports"][port] = {
-                "type": "dataset",
-                "values": [],
-                "manifest": manifest,
-                "head": described["head"],
-            }
+            more = {key: described[key] for key in ("head", "empty") if key in described}
+            report["ports"][port] = {"type": "dataset", "values": [], "manifest": manifest, **more}
             self.hold_dataset(f"{step.step_id}.{port}", manifest)
         return report, dict(zip(report.pop("digests", ()), reply.payloads, strict=True))
 
@@ -234,6 +250,11 @@ def _described(step: PlanStep) -> JsonObject:
         "conversions": step.conversions,
         "port_types": {port.port: port.port_type for port in step.outputs},
     }
+
+
+def unrepeatable(step: PlanStep, ports: Sequence[str]) -> Refusal:
+    cause = f"the emitted module gave another {' and '.join(ports)}, so the result is not repeatable"
+    return step_refusal(step, Refusal(cause, code="equivalence_failed"))
 
 
 def step_refusal(step: PlanStep, cause: Refusal) -> Refusal:

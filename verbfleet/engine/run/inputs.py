@@ -7,8 +7,12 @@ from verbfleet.engine.cache.steps import StepCache
 from verbfleet.engine.compiler.entries import Entry, unfit_entry
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ENTRY, ExecutorClient
+from verbfleet.engine.run.pace import Pace
+from verbfleet.engine.run.partitions import gathered_notes, merged, naming
 from verbfleet.engine.run.workspace_files import pins_of
+from verbfleet.errors import NotFound
 from verbfleet.schemas.canonical import JsonObject, digest
+from verbfleet.schemas.job import Progress
 
 
 class Inputs:
@@ -18,6 +22,7 @@ class Inputs:
         entries: Mapping[str, Entry],
         executor: ExecutorClient,
         cache: StepCache | None,
+        pace: Pace,
         *,
         may_write: bool,
     ) -> None:
@@ -25,13 +30,15 @@ class Inputs:
         self._entries = entries
         self._executor = executor
         self._cache = cache
+        self._pace = pace
         self._may_write = may_write
         self.manifests: dict[str, JsonObject] = {}
         """Of each dataset entry, by `step.port`."""
 
     def require_uploaded(self) -> None:
         scope = self._context.scope
-        for entry in {entry.pin: entry for entry in self._entries.values() if entry.data is None}.values():
+        stored = (file for e in self._entries.values() if e.data is None for file in e.files or [e])
+        for entry in {entry.pin: entry for entry in stored}.values():
             if not self._context.blobs.touch(scope, entry.pin):
                 raise unfit_entry(entry.port, f"scope {scope!r} holds no blob {entry.pin}; upload it first")
 
@@ -42,7 +49,10 @@ class Inputs:
         tables: dict[str, JsonObject] = {}
         for name, entry in self._entries.items():
             if entry.port.port_type == "file":
-                known[name], found[name] = {"$blob": entry.pin}, {"notes": [], "shape": {}}
+                known[name] = (
+                    {"$blobs": [f.pin for f in entry.files]} if entry.files else {"$blob": entry.pin}
+                )
+                found[name] = {"notes": [], "shape": {}}
             elif entry.port.port_type == "dataset":
                 is_new = entry.identity not in tables
                 table = tables[entry.identity] = tables.get(entry.identity) or self._table(entry)
@@ -61,14 +71,41 @@ class Inputs:
         if entry.port.port_type != "dataset":
             self._executor.hold_entry(entry)
         elif not self._executor.hold_dataset(ENTRY + name, self.manifests[name]):
-            self._executor.hold_dataset(ENTRY + name, self._read_table(entry)["manifest"])
+            for file, part in zip(entry.files or [entry], self.manifests[name]["parts"], strict=True):
+                try:
+                    self._executor.files.place(part["pin"])
+                except NotFound:
+                    self.read_again(file)
+            self._executor.hold_dataset(ENTRY + name, self.manifests[name])
+
+    def read_again(self, file: Entry) -> None:
+        """For a file whose dataset is gone from the blob store. It comes out as the same bytes."""
+        self._read_table(file)
 
     def _table(self, entry: Entry) -> JsonObject:
-        cached = self._cache.read([dataset_key(self._context.scope, entry)])[0] if self._cache else None
-        return cached or self._read_table(entry)
+        files = entry.files or [entry]
+        keys = [dataset_key(self._context.scope, file) for file in files]
+        cached = self._cache.read(keys) if self._cache else []
+        tables = {key: table for key, table in zip(keys, cached, strict=False) if table}
+        if not entry.files:
+            return tables.get(keys[0]) or self._read_table(entry)
+        missing = sorted({key: index for index, key in enumerate(keys) if key not in tables}.values())
+        if missing:
+            self._executor.start()
+        for index in self._pace.through(entry, None, missing):
+            self._context.report(
+                Progress(done=len(tables), total=len(keys), label=f"reading {files[index].name}")
+            )
+            with naming(files[index].name):
+                tables[keys[index]] = self._read_table(files[index])
+        found, names = [tables[key] for key in keys], [file.name for file in files]
+        whole = merged(found, names, self._executor)
+        return {**whole, "notes": [*gathered_notes(found, names), *whole["notes"]]}
 
     def _read_table(self, entry: Entry) -> JsonObject:
         table = self._executor.read_dataset(entry)
+        if entry.name:
+            self._executor.files.drop(entry.pin, unless=[table["manifest"]])
         if self._cache and self._may_write:
             if entry.data is not None or pins_of([table["manifest"]]) != [entry.pin]:
                 self._executor.files.store(table["manifest"])

@@ -6,7 +6,7 @@ from typing import Literal
 from verbfleet.engine.compiler.entries import Entry
 from verbfleet.engine.compiler.plan import Plan, PlanStep
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import JobWarning, Proof, StepReport
+from verbfleet.schemas.job import JobWarning, Partitions, Proof, StepReport
 
 Proving = bool | Literal["full"]
 PROOF_ROWS = 10_000
@@ -25,10 +25,18 @@ class RunState:
         self.keys: dict[str, str] = {}
         self.seconds: dict[str, float] = {}
         """The steps that this run computed, and how long each took."""
+        self.partitions: dict[str, Partitions] = {}
+        self.sent: Mapping[str, Mapping[str, float]] = {}
+        """By step and file, the seconds that other workers spent on this run's partitions."""
         self.proved_now: set[str] = set()
         self.failed: str | None = None
         self.sandbox_level: str | None = None
         """None when the cache held everything, and no sandbox took part."""
+
+    def suffices(self, entry: JsonObject) -> bool:
+        """Whether a cached entry is proved as far as this run asks."""
+        proved = entry["proved"]
+        return not self.proving or proved is True or (bool(proved) and self.proving != "full")
 
     @property
     def executed(self) -> list[str]:
@@ -67,7 +75,8 @@ class RunState:
             return "skipped"
         if not self.proved_now:
             return "remembered"
-        return "full" if len(self.proved_now) == len(self.plan.steps) else "incremental"
+        is_whole = not any(partitions.reused for partitions in self.partitions.values())
+        return "full" if is_whole and len(self.proved_now) == len(self.plan.steps) else "incremental"
 
     @property
     def steps(self) -> list[StepReport]:
@@ -80,6 +89,7 @@ class RunState:
                 step_id=step_id, node_id=node_id, status="failed" if step_id == self.failed else "not_run"
             )
         entry, seconds = self.found[step_id], self.seconds.get(step_id)
+        all_reused = Partitions(run=0, reused=entry["partitions"]) if "partitions" in entry else None
         return StepReport(
             step_id=step_id,
             node_id=node_id,
@@ -87,6 +97,7 @@ class RunState:
             seconds=seconds and round(seconds, 6),
             rows={port: shape["rows"] for port, shape in entry["shapes"].items() if "rows" in shape},
             computed_by=entry["by"],
+            partitions=self.partitions.get(step_id) or all_reused,
         )
 
     @property

@@ -47,7 +47,13 @@ class WorkspaceFiles:
     def open(self, manifest: JsonObject) -> JsonObject:
         """A dataset as the executor takes it."""
         paths = [self.place(part["pin"]) for part in manifest["parts"]]
-        return {"columns": manifest["columns"], "rows": manifest["rows"], "paths": paths}
+        counts = [part["rows"] for part in manifest["parts"] if "rows" in part]
+        return {
+            "columns": manifest["columns"],
+            "rows": manifest["rows"],
+            "paths": paths,
+            "partition_rows": counts,
+        }
 
     def receive(self, described: JsonObject) -> JsonObject:
         """The manifest of a dataset that the sandbox made, whose files are now out of its reach."""
@@ -61,6 +67,12 @@ class WorkspaceFiles:
 
     def keep_only(self, pins: Collection[str]) -> None:
         for pin in self._placed - {*pins}:
+            self._file(pin).unlink()
+            self._placed.remove(pin)
+
+    def drop(self, pin: str, unless: Iterable[JsonObject]) -> None:
+        """Remove a file that has been read, unless it is itself a part of these manifests."""
+        if pin not in pins_of(unless):
             self._file(pin).unlink()
             self._placed.remove(pin)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import unquote
 
+from pydantic import Field
 from starlette.requests import HTTPConnection
 
 from verbfleet.errors import Forbidden, Unavailable
@@ -39,7 +40,7 @@ class Caller(Document):
     """The token's name. On a server that has no tokens, whatever the caller says."""
     scope: str
     role: Role
-    queues: list[str] | None = None
+    queues: list[str] | None = Field(default=None, exclude_if=lambda value: value is None)
     """Those that it may use, or null for any."""
 
     @classmethod
@@ -129,10 +130,6 @@ class CallerService(JobService):
     def erase_scope(self, scope: str) -> Erased:
         self.caller.require("owner", "erasing a scope")
         return super().erase_scope(scope)
-
-    def keep_blob(self, pin: str) -> bool:
-        """Whether the blob is stored. If so it counts as just uploaded."""
-        return self._fleet.blobs.reuse(self.scope, pin)
 
     def _require_role_for(self, question: Question) -> None:
         self.caller.require(question.role, "answering this question")

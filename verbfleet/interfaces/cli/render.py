@@ -115,6 +115,10 @@ def show_steps(steps: Sequence[StepReport]) -> None:
         seconds = None if step.seconds is None else f"{step.seconds * 1000:,.1f}"
         rows = f"{next(iter(step.rows.values())):,}" if step.rows else None
         state = plain(step.status.replace("_", " "), STYLES[step.status])
+        if step.partitions:
+            state = plain(
+                f"{step.partitions.run:,} run, {step.partitions.reused:,} reused", STYLES[step.status]
+            )
         return [step.step_id, step.node_id, state, rows, seconds]
 
     out.print(table(["step", "node", "", "rows", "ms"], map(row, steps), right=["rows", "ms"]))

@@ -4,23 +4,25 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from pydantic import BaseModel
 
-from verbfleet.errors import Conflict, Refusal, file_errors
+from verbfleet.data.formats.folders import files_at
+from verbfleet.errors import Conflict, Refusal, TooLarge, file_errors
 from verbfleet.interfaces.client.connect import connect
 from verbfleet.interfaces.client.frames import Library, is_frame, read_frame, write_frame
 from verbfleet.interfaces.client.outputs import TABLES, Outputs, RecordsFormat
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, is_pin, require_json
 from verbfleet.schemas.documents import read_document
-from verbfleet.schemas.inputs import BlobRef, FileFormat, RunInputs
+from verbfleet.schemas.inputs import MAX_FILES, BlobRef, FileFormat, RunInputs
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, State
 from verbfleet.settings import load_settings
+from verbfleet.store.blobs.file_digests import FileDigests
 
 UPLOAD_ABOVE_BYTES = 256 << 10
 """Larger literal inputs go to the blob store, which keeps job rows small and spares sending them twice."""
@@ -218,16 +220,30 @@ class Client:
     ) -> JsonObject:
         """Store a file, and return the value that stands for it among a run's inputs.
 
-        One that a SQL step is to read may be as large as a `dataset`, and so may any Parquet file.
+        One that a SQL step is to read may be as large as a `dataset`, and so may any Parquet file. A folder
+        or a glob gives one dataset, with a partition for each file.
         """
         if not isinstance(file, str | os.PathLike):
             pin = self._transport.upload(file, dataset=dataset or file_format == "parquet")
             return {"$blob": pin, "format": file_format or "auto"}
         path = Path(file)
+        if (paths := files_at(path)) is not None:
+            require_files(path, paths)
+            files = (
+                self.upload(one, file_format, dataset=True) | {"name": name[-200:]}
+                for name, one in paths.items()
+            )
+            return {"$blobs": list(files)}
         with file_errors("read", path):
             stream = path.open("rb")
         with stream:
-            return self.upload(stream, file_format or format_of(path), dataset=dataset)
+            digests, before = FileDigests(self._settings.home), os.fstat(stream.fileno())
+            file_format = file_format or format_of(path)
+            if (known := digests.get(before)) and self._transport.keep_blob(known):
+                return {"$blob": known, "format": file_format}
+            uploaded = self.upload(stream, file_format, dataset=dataset)
+            digests.put(before, os.fstat(stream.fileno()), uploaded["$blob"])
+            return uploaded
 
     def download(self, blob: BlobRef | Mapping[str, Any]) -> bytes:
         """The content of a stored file, such as one that a workflow's product names."""
@@ -287,7 +303,7 @@ class Client:
                 return self.upload(path)
         require_json(value, f"input {port!r}")
         data = value.encode() if isinstance(value, str) else compact(value)
-        if len(data) <= limit or (isinstance(value, dict) and "$blob" in value):
+        if len(data) <= limit or (isinstance(value, dict) and value.keys() & {"$blob", "$blobs"}):
             return value
         return self.upload(io.BytesIO(data), "string" if isinstance(value, str) else "value", dataset=dataset)
 
@@ -299,6 +315,14 @@ def may_read_datasets(recipe: Any) -> bool:
     steps = recipe["steps"] if isinstance(recipe.get("steps"), list) else []
     found = (isinstance(s, Mapping) and ("sql" in s or s.get("node_id") in DATASET_NODES) for s in steps)
     return any(found) or may_read_datasets(recipe.get("recipe"))
+
+
+def require_files(path: Path, found: Collection[str]) -> None:
+    if not found:
+        cause = f"the folder {path} holds no files" if path.is_dir() else f"no file matches {path}"
+        raise Refusal(cause, code="file_unreadable")
+    if len(found) > MAX_FILES:
+        raise TooLarge(f"{path} has {len(found):,} files, and one input takes at most {MAX_FILES:,}")
 
 
 def format_of(path: Path) -> FileFormat:

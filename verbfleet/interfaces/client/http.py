@@ -128,6 +128,10 @@ class HttpTransport:
         )
         return str(reply.json()["pin"])
 
+    def keep_blob(self, pin: str) -> bool:
+        with self._reaching():
+            return self._http.head(f"blobs/{pin}").is_success
+
     def blob(self, pin: str) -> Iterator[bytes]:
         return self._streamed(self._call("GET", "blobs", pin, stream=True))
 
@@ -176,8 +180,7 @@ class HttpTransport:
             digest.update(chunk)
         stream.seek(start)
         pin = f"sha256:{digest.hexdigest()}"
-        with self._reaching():
-            return pin if self._http.head(f"blobs/{pin}").is_success else None
+        return pin if self.keep_blob(pin) else None
 
     def _job(self, method: str, *path: str, **options: Any) -> Job:
         return Job.model_validate_json(self._call(method, *path, **options).content)

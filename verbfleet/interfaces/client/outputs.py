@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from verbfleet.errors import Conflict, Refusal
 from verbfleet.interfaces.client.charts import MAX_CHART_BYTES, PictureFormat, chart_in, draw, split_report
@@ -56,9 +56,13 @@ class Outputs:
         return self._transport.dataset_rows(self.job_id, name, offset, limit)
 
     def parquet(self, name: str) -> Iterator[bytes]:
-        """A dataset's file, as it is stored."""
-        (part,) = self.port(name).value["parts"]
-        return self._transport.blob(part["pin"])
+        """A dataset's file, as it is stored. Partitions are joined into one."""
+        parts = self.port(name).value["parts"]
+        if len(parts) == 1:
+            return self._transport.blob(parts[0]["pin"])
+        with tempfile.TemporaryDirectory(prefix="verbfleet-") as folder:
+            self._transport.save_dataset(self.job_id, name, "parquet", path := Path(folder) / "joined")
+            return _pieces_of(path.open("rb"))
 
     def chart(self, name: str) -> JsonObject | None:
         """The chart that the output is, or that it holds if it is a report."""
@@ -142,6 +146,11 @@ class Outputs:
 
     def _read_blob(self, pin: str) -> bytes:
         return b"".join(self._transport.blob(pin))
+
+
+def _pieces_of(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, 1 << 20), b"")
 
 
 def _write_pieces(path: Path, pieces: Iterator[bytes]) -> None:

@@ -49,6 +49,9 @@ class Transport(Protocol):
     def upload(self, stream: BinaryIO, *, dataset: bool = False) -> str:
         """A file that is to be read as a `dataset` has a larger limit."""
 
+    def keep_blob(self, pin: str) -> bool:
+        """Whether the file is stored, and so need not be uploaded again."""
+
     def blob(self, pin: str) -> Iterator[bytes]: ...
 
     def dataset_rows(self, job_id: str, name: str, offset: int, limit: int) -> list[JsonObject]: ...

@@ -1,6 +1,7 @@
 """Tools that hand a file over."""
 
 import base64
+import hashlib
 import io
 import os
 from pathlib import Path
@@ -109,12 +110,17 @@ class DownloadDataset(Tool):
         outputs = Outputs(transport.job(self.job_id), transport)
         if (port := outputs.port(self.name)).port_type != "dataset":
             raise Refusal(f"{self.name} is {port.port_type}, not a dataset; read it with preview-output")
-        piece, seen = b"", 0
+        piece, seen, digest = b"", 0, hashlib.sha256()
+        part, *others = port.value["parts"]
         for chunk in outputs.parquet(self.name):
             piece += chunk[max(self.offset - seen, 0) : max(self.offset + PIECE_BYTES - seen, 0)]
-            if (seen := seen + len(chunk)) >= self.offset + PIECE_BYTES:
+            seen += len(chunk)
+            if others:  # The partitions were joined into a file that no manifest describes.
+                digest.update(chunk)
+                part = {"pin": f"sha256:{digest.hexdigest()}", "size": seen}
+            elif seen >= self.offset + PIECE_BYTES:
                 break
-        (part,), end = port.value["parts"], self.offset + len(piece)
+        end = self.offset + len(piece)
         return {
             **part,
             "url": f"/v1/jobs/{self.job_id}/outputs/{self.name}?format=parquet",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from verbfleet.errors import Unavailable
+from verbfleet.store.blobs import checked_files
 from verbfleet.store.blobs.backend import FileInfo
 
 STAGING = "drafts"
@@ -48,7 +49,7 @@ class Folder:
         target = self.root / path
         with self.translate_errors(), suppress(FileNotFoundError), target.open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH)
-            os.utime(target)
+            checked_files.touch(target)
             return True
         return False
 

@@ -1,7 +1,6 @@
 """Blobs as plain files on this machine, for a sandbox to read."""
 
 import hashlib
-import os
 import shutil
 import time
 import uuid
@@ -13,6 +12,7 @@ from pathlib import Path
 from verbfleet.errors import TooLarge
 from verbfleet.schemas.canonical import sha256
 from verbfleet.settings import Settings
+from verbfleet.store.blobs.checked_files import is_checked, mark_checked, touch
 from verbfleet.store.blobs.store import CHUNK_BYTES, PARQUET, Blobs, scope_folder
 from verbfleet.store.database.metadata import FleetMetadata
 
@@ -35,9 +35,9 @@ class LocalBlobs:
         for source in (self.blobs.plain_file(self.scope, pin), copy):
             if source and _link(source, target):
                 self._require_within(target.stat().st_size)
-                if not verify or self._pin_of(target) == pin:
+                if not verify or self._matches(target, pin):
                     if source == copy:
-                        os.utime(target)
+                        touch(target)
                     return
                 target.unlink()
         with target.open("x+b") as file, closing(self.blobs.stream(self.scope, pin)) as chunks:
@@ -58,13 +58,17 @@ class LocalBlobs:
     def _copies(self) -> Path:
         return self.settings.work_path / "copies"
 
-    def _pin_of(self, path: Path) -> str:
-        digest, buffer = hashlib.sha256(), bytearray(CHUNK_BYTES)
+    def _matches(self, path: Path, pin: str) -> bool:
+        if is_checked(path):
+            return True
+        digest, buffer, before = hashlib.sha256(), bytearray(CHUNK_BYTES), path.stat()
         with path.open("rb", buffering=0) as file:
             while size := file.readinto(buffer):
                 self.pulse()
                 digest.update(memoryview(buffer)[:size])
-        return f"sha256:{digest.hexdigest()}"
+        if matches := f"sha256:{digest.hexdigest()}" == pin:
+            mark_checked(path, before)
+        return matches
 
     def _require_within(self, size: int) -> None:
         if size > (limit := self.settings.max_dataset_bytes):

@@ -11,6 +11,7 @@ import re
 import struct
 import zlib
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -20,7 +21,8 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, TooLarge
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import is_pin, pin_of
 from verbfleet.settings import Settings
-from verbfleet.store.blobs.backend import Backend
+from verbfleet.store.blobs.backend import Backend, StagedFile
+from verbfleet.store.blobs.checked_files import is_checked, mark_checked
 from verbfleet.store.blobs.folder import Folder
 
 CHUNK_BYTES = 1 << 20
@@ -56,7 +58,7 @@ class Blobs:
                 else:
                     staged.write(packed := _compressor(len(data)).compress(data))
                     staged.write(_checksum_frame(zlib.crc32(packed), pin))
-                staged.publish(_path(scope, pin), durable=True)
+                self._publish(staged, scope, pin)
         return pin
 
     def put_parquet(self, scope: str, pin: str, path: Path) -> None:
@@ -65,7 +67,7 @@ class Blobs:
             with path.open("rb") as file, self.backend.stage() as staged:
                 while chunk := file.read(CHUNK_BYTES):
                     staged.write(chunk)
-                staged.publish(_path(scope, pin), durable=True)
+                self._publish(staged, scope, pin)
 
     def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int, setting: str = INPUT_LIMIT) -> str:
         """Store the rest of `stream`. One that can seek is only hashed if its content is there already."""
@@ -97,7 +99,7 @@ class Blobs:
                 staged.write(packed := compressor.flush())
                 staged.write(_checksum_frame(zlib.crc32(packed, crc), pin))
             if not self.reuse(scope, pin):
-                staged.publish(_path(scope, pin), durable=True)
+                self._publish(staged, scope, pin)
         return pin
 
     def get(self, scope: str, pin: str) -> bytes:
@@ -127,7 +129,19 @@ class Blobs:
 
     def reuse(self, scope: str, pin: str) -> bool:
         """As `touch`, but a damaged blob counts as missing, so that the caller stores it again."""
-        return self.touch(scope, pin) and self.is_intact(scope, pin)
+        if not self.touch(scope, pin):
+            return False
+        if not isinstance(self.backend, Folder):
+            return self.is_intact(scope, pin)
+        path = self.backend.root / _path(scope, pin)
+        with self.backend.translate_errors(), suppress(FileNotFoundError):
+            before = path.stat()
+            if is_checked(path):
+                return True
+            if self.is_intact(scope, pin):
+                mark_checked(path, before)
+                return True
+        return False
 
     def is_intact(self, scope: str, pin: str) -> bool:
         file = self.backend.open(_path(scope, pin))
@@ -183,6 +197,12 @@ class Blobs:
         while (owner := self.fleet_id()) is None:
             self.backend.create(FLEET_ID, f"{candidate}\n".encode())
         return owner
+
+    def _publish(self, staged: StagedFile, scope: str, pin: str) -> None:
+        staged.publish(_path(scope, pin), durable=True)
+        if isinstance(self.backend, Folder):
+            with suppress(OSError):
+                mark_checked(path := self.backend.root / _path(scope, pin), path.stat())
 
     def _checked(self, file: BinaryIO, scope: str, pin: str) -> Generator[bytes, None, None]:
         digest = hashlib.sha256()

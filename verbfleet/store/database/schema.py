@@ -46,9 +46,6 @@ def require_known(revision: str | None, what: str) -> None:
 
 def upgrade(connection: Connection) -> str | None:
     """Migrate inside the connection's transaction, one caller at a time. Returns the revision found."""
-    from alembic import command
-    from alembic.config import Config
-
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         connection.exec_driver_sql("SET LOCAL lock_timeout = '10min'")
@@ -57,6 +54,10 @@ def upgrade(connection: Connection) -> str | None:
         connection.exec_driver_sql("SET LOCAL lock_timeout = '5s'")
     found = stored_revision(connection)
     if not is_current(found):
+        # Only now: on a busy machine this takes longer than an ordinary transaction may stay idle.
+        from alembic import command
+        from alembic.config import Config
+
         config = Config(attributes={"connection": connection, "version_table": version_table(connection)})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with _alembic_in_use:

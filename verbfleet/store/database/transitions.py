@@ -204,13 +204,14 @@ class Transitions:
         home = claim.home_queue or claim.queue
         queue = pause.queue or home
         columns = {**pause.columns, "queue": queue, "home_queue": None if queue == home else home}
-        if pause.entry is None:
+        if pause.entry is None and not pause.children:
             return columns | _QUEUED
-        columns |= {"state": "waiting", "wake_at": pause.entry.wake_at, "due_in": None}
+        wake_at = pause.entry and pause.entry.wake_at
+        columns |= {"state": "waiting", "wake_at": wake_at, "due_in": None}
         if pause.question:
             columns["question"] = pause.question.model_dump_json()
             columns["answerers"] = compact(pause.answerers).decode()
-            if pause.entry.wake_at is None:
+            if wake_at is None:
                 columns["due_in"] = self._settings.question_ttl_seconds
         if count := len(pause.children):
             kept = claim.catalog_seq if claim.kept_catalog_seq is None else claim.kept_catalog_seq

@@ -76,7 +76,7 @@ class Pause:
     """Why a workflow gives up its slot: for an answer, a timer or children, or to move to another queue."""
 
     entry: StoredEntry | None = None
-    """What it waits for, and until when. With none, the job is queued again at once."""
+    """What it waits for, and until when. With neither it nor children, the job is queued again at once."""
     question: Question | None = None
     answerers: JsonObject | None = None
     children: Sequence[NewJob] = ()

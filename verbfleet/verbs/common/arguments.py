@@ -128,7 +128,7 @@ def keep_inputs(inputs: RunInputs, entries: Mapping[str, Entry], storage: JobSto
 
 def _kept_value(entry: Entry, storage: JobStorage) -> Any:
     if entry.data is None:
-        return {"$blob": entry.pin, "format": entry.encoding}
+        return entry.reference
     if entry.encoding == "string":
         return entry.data.decode()
     if entry.port.port_type in ORDERED:  # A noun's keys are sorted, which would reorder the columns.

@@ -51,7 +51,8 @@ def json_query(reader: TableReader, path: Path, file_format: str, is_small: bool
     with path.open("rb") as file:
         top = file.read(1 << 20)
     is_array = top.lstrip().startswith(b"[")
-    if is_small or not (is_array or is_by_line(top)):
+    # The head of JSON Lines has been cut from the file, perhaps within a line.
+    if is_small or not (is_array or (is_by_line(top) and head is None)):
         path, is_array = _as_json_lines(path, file_format, head, reader.new_file()), False
     layout = "array" if is_array else "newline_delimited"
     file_sql = (

@@ -1,0 +1,43 @@
+"""Heavy partitions on two real workers."""
+
+import io
+
+import pytest
+
+from tests.support.datasets import sql
+from tests.support.fleet import RealFleet
+from tests.support.recipes import recipe
+from tests.support.servers import Postgres, eventually, shared
+
+SLOW = "select n, (select count(*) from range(25000000) t(i) where hash(i + n) % 2 < 2) as m from events"
+STEPS = [{**sql("slow", SLOW), "each": "events"}, sql("total", "select sum(n) as n, sum(m) as m from slow")]
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with RealFleet(tmp_path, database_url=shared(Postgres).new_database(), lease_seconds=2) as found:
+        found.start_workers(2)
+        yield found
+
+
+def test_heavy_partitions_use_both_workers_and_a_killed_one_loses_only_its_own(fleet):
+    files = [{"$blob": fleet.service.upload(io.BytesIO(f"n\n{n}\n".encode()))} for n in range(1, 7)]
+    job = fleet.service.submit(
+        "run-recipe", {"recipe": recipe(*STEPS), "inputs": {"events": {"$blobs": files}}}
+    )
+
+    def children():
+        return fleet.service.jobs(parent_id=job.id).jobs
+
+    def is_midway():
+        seen = {(child.worker, child.state) for child in children()}
+        return {("worker-1", "done"), ("worker-1", "running")} <= seen
+
+    eventually(is_midway, seconds=60)
+    fleet.workers[0].kill()
+    job = fleet.settled(job)
+    assert job.details["heads"]["total.rows"] == [{"n": 21, "m": 150_000_000}]
+    assert job.steps[0].partitions.to_json() == {"run": 6, "reused": 0}
+    assert job.steps[0].computed_by == "worker-1, worker-2"
+    assert all(child.succeeded for child in children())
+    assert sum(child.attempt - 1 for child in children()) <= 1
