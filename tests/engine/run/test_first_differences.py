@@ -30,6 +30,7 @@ def places(old, new):
         ([*ROWS[:700], *ROWS[701:]], ([(701, None)], False)),
         ([*ROWS, {"id": 0}], ([(None, 2001)], True)),
         ([*ROWS[:-1], {"id": 2000, "v": True}], ([(2000, 2000)], True)),
+        ([row | {"v": 1.5 if row["id"] == 1999 else 1.0} for row in ROWS], ([(1999, 1999)], True)),
         ([row | {"v": 2} for row in ROWS], ([(n, n) for n in range(1, 21)], False)),
     ],
 )

@@ -53,4 +53,4 @@ def test_a_long_table_and_a_long_report_show_where_they_differ(person, service):
     page = person().get(f"/jobs/{job.id}")
     assert "too_large_to_show" not in page.text
     assert re.search(r'class="good" data-line="\d+">\+ \| region number 120 \| 1 \| 880.5', page.text)
-    assert "small 100" in text_of(page), found
+    assert "small 100" in text_of(page)

@@ -50,7 +50,7 @@ def _items(stored: StoredPort, read_blob: ReadBlob) -> Iterator[Any]:
 
 def _from_first_difference(old: Iterator[Any], new: Iterator[Any]) -> tuple[list[Any], list[Any], int]:
     for place, pair in enumerate(zip_longest(old, new, fillvalue=_END), 1):
-        if _END in pair or repr(pair[0]) != repr(pair[1]):  # In Python, 1 == 1.0 == True.
+        if _END in pair or (repr(pair[0]) != repr(pair[1]) and _text(pair[0]) != _text(pair[1])):
             before, after = (
                 [] if first is _END else list(islice(chain([first], rest), WINDOW))
                 for first, rest in zip(pair, (old, new), strict=True)
@@ -63,12 +63,19 @@ def _unequal(
     before: list[Any], after: list[Any], start: int, is_cut: bool
 ) -> Iterator[tuple[Placed | None, Placed | None]]:
     """Aligned, so that one added row does not make all later ones differ."""
-    texts = [list(map(canonical, side)) for side in (before, after)]
+    texts = [list(map(_text, side)) for side in (before, after)]
     blocks = SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_opcodes()
     # What one window has at its end, the other may have just past its own.
     for tag, i, j, k, m in blocks[:-1] if is_cut and blocks[1:] else blocks:
         if tag != "equal":
             yield from zip_longest(enumerate(before[i:j], start + i), enumerate(after[k:m], start + k))
+
+
+def _text(value: Any) -> str:
+    """Equal for 1 and 1.0, or one fraction in a column would make all its rows differ. Not so for `true`."""
+    if isinstance(value, dict):
+        return repr({name: _text(cell) for name, cell in value.items()})
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _shown(old: Placed | None, new: Placed | None) -> JsonObject:
@@ -88,7 +95,7 @@ def _shortened(value: Any, other: Any) -> Any:
         return clip("…" * bool(skipped) + value[skipped:], MAX_CHARACTERS)
     if isinstance(value, dict):
         theirs = other if isinstance(other, dict) else {}
-        names = sorted(value, key=lambda name: repr(value[name]) == repr(theirs.get(name)))[:MAX_COLUMNS]
+        names = sorted(value, key=lambda name: _text(value[name]) == _text(theirs.get(name)))[:MAX_COLUMNS]
         return {name: _cell(value[name], theirs.get(name)) for name in value if name in names}
     return value
 
