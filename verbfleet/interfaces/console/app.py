@@ -13,7 +13,17 @@ from starlette.types import Scope
 from verbfleet.errors import VerbfleetError
 from verbfleet.interfaces.api.access import Unauthenticated
 from verbfleet.interfaces.api.problems import problem_of
-from verbfleet.interfaces.console.pages import editor, inbox, job, jobs, outputs, recipes, signin, verbs
+from verbfleet.interfaces.console.pages import (
+    editor,
+    inbox,
+    job,
+    jobs,
+    opening,
+    outputs,
+    recipes,
+    signin,
+    verbs,
+)
 from verbfleet.interfaces.console.visit import Visit
 
 PATH = "/console"
@@ -23,7 +33,7 @@ def mount_console(app: FastAPI) -> None:
     """`app` is what `api.app.create_app` made."""
     console = FastAPI(openapi_url=None, redirect_slashes=False)
     console.state.authenticator = app.state.authenticator
-    for page in (signin, jobs, job, outputs, inbox, recipes, editor, verbs):
+    for page in (signin, jobs, job, outputs, inbox, recipes, opening, editor, verbs):
         console.include_router(page.router)
     console.mount("/static", _Assets(directory=Path(__file__).with_name("static")))
     for kind in (VerbfleetError, HTTPException, RequestValidationError, Exception):

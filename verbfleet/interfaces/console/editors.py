@@ -104,10 +104,7 @@ class Line(Editor):
     widget = "line"
 
     def fits(self) -> bool:
-        is_long = self.schema.get("maxLength", 0) > LONG_TEXT_LENGTH or self.schema.get("format") in (
-            "regex",
-            "sql",
-        )
+        is_long = self.schema.get("maxLength", 0) > LONG_TEXT_LENGTH or self.schema.get("format") == "regex"
         return self.schema.get("type") == "string" and not is_long
 
     def holds(self, value: Any) -> bool:
@@ -132,6 +129,16 @@ class LongText(Line):
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, str) and not _LOST_IN_A_FORM.search(value)
+
+
+class Query(LongText):
+    widget = "query"
+
+    def fits(self) -> bool:
+        return self.schema.get("format") == "sql"
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, str) and super().holds(value.replace("\t", ""))
 
 
 class List(Editor):
@@ -188,7 +195,7 @@ class Pairs(Editor):
     def read(self, texts: list[str]) -> Any:
         lines = [line.rpartition(":") for line in "".join(texts).splitlines() if line.strip()]
         if not all(name for name, _, _ in lines):
-            raise Refusal("Write each as a line of its own, such as zip: VARCHAR.")
+            raise Refusal("Write each as a line of its own, with a colon between name and value.")
         return {name.strip(): text.strip() for name, _, text in lines} or UNSET
 
 
@@ -208,7 +215,8 @@ class Json(Editor):
 
 def editor_for(schema: JsonObject, value: Any) -> Editor:
     """The first editor that fits schema and value. The JSON editor fits all, so no value is altered."""
-    editors = (kind(schema) for kind in (File, Choice, Switch, Number, Line, LongText, List, Pairs, Json))
+    kinds = (File, Choice, Switch, Number, Query, Line, LongText, List, Pairs, Json)
+    editors = (kind(schema) for kind in kinds)
     return next(editor for editor in editors if editor.fits() and (value is UNSET or editor.holds(value)))
 
 

@@ -71,9 +71,11 @@ class Panel:
         self._value = value
         self.fields = {found.path: found for found in self._walk(schema, value, (), {})}
 
-    def groups(self, *, advanced: bool) -> list[tuple[str, list[Field]]]:
+    def groups(self, *, advanced: bool, without: Field | None = None) -> list[tuple[str, list[Field]]]:
         """The fields that are always shown, or those behind the toggle."""
-        wanted = [found for found in self.fields.values() if found.advanced == advanced]
+        wanted = [
+            found for found in self.fields.values() if found.advanced == advanced and found is not without
+        ]
         grouped = ((name, [found for found in wanted if found.group == name]) for name in GROUPS)
         return [(name, fields) for name, fields in grouped if fields]
 

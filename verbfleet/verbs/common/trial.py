@@ -35,14 +35,20 @@ def try_on_head(plan: Plan, entries: Mapping[str, Entry], context: Context) -> T
 
 
 def _starved(run: Run) -> list[JobWarning]:
-    """With no rows every column name resolves, so such a step has shown nothing."""
-    return [
-        JobWarning(
-            code="unchecked",
-            step_id=step_id,
-            message=f"no row of the head reached step {step_id!r}, so its columns were not checked",
-        )
-        for step_id, step in run.plan.steps.items()
-        if not step.gives_datasets
-        and any(run.found[src.step_id]["shapes"][src.port].get("rows") == 0 for src in step.wired.values())
-    ]
+    """With no rows every column name of records resolves, and a query meets no value to fail on."""
+    found = []
+    for step_id, step in run.plan.steps.items():
+        own = [shape["rows"] for shape in run.found[step_id]["shapes"].values() if "rows" in shape]
+        given = [run.inputs["entries"].get(port.name, {}).get("shape", {}) for port in step.entries]
+        wired = [run.found[src.step_id]["shapes"][src.port] for src in step.wired.values()]
+        if any(shape.get("rows") == 0 for shape in wired):
+            what = "values" if step.gives_datasets else "columns"
+            message = f"no row of the head reached step {step_id!r}, so its {what} were not checked"
+        elif any(shape.get("rows") == 0 for shape in given) or (
+            step.contract.category == "ingest" and own == [0]
+        ):
+            message = f"the input of step {step_id!r} has no rows"
+        else:
+            continue
+        found.append(JobWarning(code="unchecked", step_id=step_id, message=message))
+    return found

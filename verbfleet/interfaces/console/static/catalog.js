@@ -1,21 +1,26 @@
-// Narrows the editor's catalog to the nodes that hold every word typed. Enter adds the first.
+// Shows the nodes that match the editor's search, the best first. Enter adds that one.
 
-const nodes = () => [...document.querySelectorAll("#nodes button")];
+const byId = (id) => document.getElementById(id);
 
-document.addEventListener("input", ({ target }) => {
-  if (target.id !== "search") return;
-  const words = target.value.toLowerCase().split(/\s+/);
-  for (const node of nodes()) {
-    const text = `${node.value.replace("add:", "")} ${node.title}`.toLowerCase();
-    node.hidden = !words.every((word) => text.includes(word));
+async function search(field) {
+  const words = field.value.trim();
+  const found = words ? await (await fetch(`${field.dataset.source}?${new URLSearchParams({ words })}`)).json() : [];
+  if (!field.isConnected || field.value.trim() !== words) return;
+  const buttons = found.flatMap((id) => byId(`add-${id}`)?.cloneNode(true) ?? []);
+  for (const button of buttons) {
+    button.removeAttribute("id");
+    button.firstElementChild.firstChild.textContent = button.value.replace("add:", "");
   }
-  document.getElementById("no-nodes").hidden = nodes().some((node) => !node.hidden);
-});
+  byId("found").replaceChildren(...buttons);
+  byId("nodes").classList.toggle("searched", Boolean(words));
+  byId("no-nodes").hidden = !words || buttons.length > 0;
+}
 
-document.addEventListener("keydown", (event) => {
-  if (event.target.id !== "search" || event.key !== "Enter") return;
+document.addEventListener("input", ({ target }) => target.matches(".catalog #search") && search(target));
+
+document.addEventListener("keydown", async (event) => {
+  if (!event.target.matches(".catalog #search") || event.key !== "Enter") return;
   event.preventDefault();
-  const typed = event.target.value.trim().toLowerCase();
-  const shown = nodes().filter((node) => !node.hidden);
-  if (typed) (shown.find((node) => node.value.includes(typed)) ?? shown[0])?.click();
+  await search(event.target);
+  byId("found").firstElementChild?.click();
 });

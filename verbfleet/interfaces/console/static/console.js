@@ -3,6 +3,7 @@ import "./catalog.js";
 import "./editor.js";
 import "./lists.js";
 import "./live.js";
+import "./query.js";
 import "./zone.js";
 import { revealStep, visit } from "./swap.js";
 

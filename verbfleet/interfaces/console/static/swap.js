@@ -25,6 +25,7 @@ export function swap(page) {
     if (page.getElementById(id)) byId(id)?.replaceWith(page.getElementById(id));
   }
   document.title = page.title;
+  document.dispatchEvent(new Event("swapped"));
   for (const id of opened) byId(id)?.setAttribute("open", "");
   for (const [id, left, top] of scrolled) byId(id)?.scrollTo(left, top);
   const again = byId(focused.id);
