@@ -158,7 +158,8 @@ def test_checking_puts_a_wrong_column_on_its_step_until_it_is_mended(opened):
     assert page.url.params["step"] == "sum" and "There is no column 'regin'" in Tags(page.text).text
     for action, changes in (("", {}), ("select:read", {"step_id": "total"}), ("", {"description": "New."})):
         editor.press(action, **changes)
-        assert "1 fault" in editor.said and "Step 'total'" in editor.said
+        assert "1 fault" in editor.said
+    assert "Step 'total' (agg.group_summary): there is no column 'regin'" in editor.said
     editor.press("select:total")
     assert "works on the head of each input" in editor.press("check", params__group_field="region").text
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from verbfleet.engine.compiler.converters import converter_hint
 from verbfleet.engine.compiler.diagnostics import Diagnostic, closest
 from verbfleet.engine.compiler.graph import ancestors, cycles, step_parents
 from verbfleet.engine.compiler.linking import LinkedRecipe
@@ -115,10 +116,11 @@ class Checker:
                 )
         if len(ends) == 2 and not can_feed(ends[0].port_type, ends[1].port_type):
             fitting = self._outputs_of_type([edge.src_step], ends[1].port_type)
+            link = "" if fitting else converter_hint([ends[0].port_type], ends[1].port_type, self.catalog)
             yield Diagnostic(
                 "port_type_mismatch",
                 f"step {edge.dst_step!r}: input {edge.dst_port!r} takes {ends[1].port_type}, "
-                f"but {edge.src_step}.{edge.src_port} gives {ends[0].port_type}",
+                f"but {edge.src_step}.{edge.src_port} gives {ends[0].port_type}{link and '; '}{link}",
                 edge.dst_step,
                 edge.dst_port,
                 suggestion=next(iter(fitting), None),
@@ -176,6 +178,9 @@ class Checker:
                 ]
                 fitting = self._outputs_of_type(others, port.port_type)
                 hint = f"it could take {', '.join(fitting)}" if fitting else "no other step gives that type"
+                given = [output.port_type for s in reversed(others) for output in self.contracts[s].outputs]
+                if not fitting and (link := converter_hint(given, port.port_type, self.catalog)):
+                    hint += f", but {link}"
                 message = f"step {step_id!r}: input {port.name!r} ({port.port_type}) is not wired; {hint}"
                 yield Diagnostic("missing_required_input", message, step_id, port.name, options=fitting)
 

@@ -13,7 +13,11 @@ def converter_hint(given: Collection[PortType], wanted: PortType, catalog: Mappi
     found = []
     for node in catalog.values():
         needs = [port for port in node.inputs if port.required]
-        if len(needs) == 1 and not node.quarantined and can_feed(node.outputs[0].port_type, wanted):
+        if (
+            len(needs) == 1
+            and not node.quarantined
+            and node.outputs[0].port_type == wanted != needs[0].port_type
+        ):
             kind = next((kind for kind in given if can_feed(kind, needs[0].port_type)), None)
             found += [(node.node_id not in FIRST_CHOICES, node.node_id, kind)] if kind else []
     if not found:

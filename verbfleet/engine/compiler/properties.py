@@ -41,6 +41,9 @@ def _branch(contract: Contract) -> JsonObject:
         "in": closed_object({port.name: _port(port) for port in contract.inputs}, []),
         "params": closed_object({param.name: _param(param) for param in contract.params}, required),
     }
+    if contract.takes_sql:
+        about = "A table of several files. The query runs, and is cached, once for each of them."
+        properties["each"] = {"type": "string", "description": about, "x-visibility": "advanced"}
     needed = ["step_id", "node_id", *(["params"] if required else [])]
     return {"title": contract.node_id, "description": contract.summary, **closed_object(properties, needed)}
 

@@ -24,6 +24,12 @@ class Editor:
     def __init__(self, schema: JsonObject) -> None:
         self.schema = schema
 
+    @property
+    def takes_text(self) -> bool:
+        """Also where it takes a number in its place, as a recipe's YAML may give one."""
+        kinds = self.schema.get("type")
+        return "string" in kinds if isinstance(kinds, list) else kinds == "string"
+
     def fits(self) -> bool:
         """Whether this editor is meant for the schema."""
         raise NotImplementedError
@@ -105,7 +111,7 @@ class Line(Editor):
 
     def fits(self) -> bool:
         is_long = self.schema.get("maxLength", 0) > LONG_TEXT_LENGTH or self.schema.get("format") == "regex"
-        return self.schema.get("type") == "string" and not is_long
+        return self.takes_text and not is_long
 
     def holds(self, value: Any) -> bool:
         return _is_line(value) and len(value) <= LONG_TEXT_LENGTH
