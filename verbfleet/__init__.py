@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from verbfleet.interfaces.client.async_client import AsyncClient
     from verbfleet.interfaces.client.client import Client
     from verbfleet.schemas.connections import Connection
+    from verbfleet.schemas.documents import read_document
     from verbfleet.schemas.inputs import BlobRef
     from verbfleet.schemas.job import Job, Question
     from verbfleet.workflow.flow import Flow
@@ -31,6 +32,7 @@ __all__ = [
     "Transaction",
     "Unanswered",
     "VerbfleetError",
+    "read_document",
 ]
 
 # Imported on first use: the sandbox and `verbfleet --help` load this package too, and need none of them.
@@ -42,6 +44,7 @@ _HOMES = {
     "BlobRef": "schemas.inputs",
     "Connection": "schemas.connections",
     "Transaction": "connectors.databases.transaction",
+    "read_document": "schemas.documents",
     "Flow": "workflow.flow",
     "Pack": "workflow.pack",
     "Retry": "workflow.steps",

@@ -17,6 +17,7 @@ MAX_YAML_VALUES = 200_000
 
 
 def read_document(path: Path, max_bytes: int) -> Any:
+    """A JSON or YAML file, as the `verbfleet` command reads one: `no` and `007` stay text."""
     with file_errors("read", path), path.open("rb") as file:
         data = file.read(max_bytes + 1)
     return parse_document(data, str(path), max_bytes)
