@@ -55,8 +55,8 @@ lock: | $(BIN)/uv
 	printf '%s\n' '.[dev]' $(addprefix ./,$(PACKS)) | $(BIN)/uv pip compile - --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock \
 		$(addprefix --no-emit-package ,verbfleet $(notdir $(PACKS)))
-	$(BIN)/uv pip compile --group peers --universal --python-version 3.11 --no-header --no-annotate \
-		--quiet --output-file benchmarks/peers.lock
+	grep '^duckdb==' requirements.lock | $(BIN)/uv pip compile - --group peers --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file benchmarks/peers.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
