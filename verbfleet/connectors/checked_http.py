@@ -1,7 +1,9 @@
 """An HTTP client that connects only to addresses that the allowed-hosts rule has passed."""
 
+import asyncio
 import socket
 import ssl
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -56,3 +58,28 @@ def to_checked_addresses(allowed: AllowedHosts, request: httpx.Request) -> list[
         )
         for address in addresses
     ]
+
+
+def post_within(
+    allowed: AllowedHosts, tls: ssl.SSLContext, url: str, headers: dict[str, str], body: bytes, seconds: float
+) -> int:
+    """The reply's status; its body is not read. Raises TimeoutError after `seconds` in all.
+
+    It is asynchronous inside, because httpx's own timeouts start afresh with each byte that arrives.
+    """
+    limits = {"timeout": {"connect": seconds / 2}}
+    *others, last = to_checked_addresses(
+        allowed, httpx.Request("POST", url, headers=headers, content=body, extensions=limits)
+    )
+
+    async def post() -> int:
+        async with asyncio.timeout(seconds), httpx.AsyncHTTPTransport(verify=tls) as transport:
+            for pinned in others:
+                with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                    return (await transport.handle_async_request(pinned)).status_code
+            return (await transport.handle_async_request(last)).status_code
+
+    try:
+        return asyncio.run(post())
+    except httpx.ConnectTimeout:
+        raise httpx.ConnectError("timed out") from None

@@ -126,7 +126,12 @@ class Runner:
         if verb is None:
             return self._without_its_verb(claim)
         storage = JobStorage(
-            version.scope, self._store, self._resources.blobs, self._settings, self._verbs.recipes
+            version.scope,
+            self._store,
+            self._resources.blobs,
+            self._settings,
+            self._verbs.recipes,
+            version.job_id,
         )
         context = Context(
             resources=self._resources,

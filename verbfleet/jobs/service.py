@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Unpack
@@ -30,6 +31,7 @@ from verbfleet.schemas.job import (
     JobPage,
     JobWarning,
     Question,
+    Role,
 )
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
@@ -45,6 +47,7 @@ from verbfleet.workflow.titles import Titles
 if TYPE_CHECKING:
     from verbfleet.engine.run.dataset_reader import DatasetReader
     from verbfleet.jobs.erasure import Eraser
+    from verbfleet.jobs.pipelines.service import PipelineService
     from verbfleet.receipts.lookup import ReceiptLookup
     from verbfleet.workflow.resources import WorkerResources
 
@@ -179,7 +182,7 @@ class JobService:
         asker, position = self._asker(job, question_id)
         text = self._fleet.intake.encode(value, "the answer")
         if asker.question is not None and asker.question.id == question_id:
-            self._require_role_for(asker.question)
+            self._require_role(asker.question.role, "answering this question")
             require_answerer(self.actor, self._store.jobs.answerers(asker.id))
             require_fitting(value, asker.question.answer_schema)
             self._fleet.intake.keep_named(job.scope, text)
@@ -291,6 +294,15 @@ class JobService:
     def quarantine(self, node_id: str) -> Contract:
         return adoption.quarantine(self._store, self.scope, self.actor, node_id)
 
+    @property
+    def pipelines(self) -> "PipelineService":
+        """Published recipes, drafts, schedules and webhooks."""
+        from verbfleet.engine.compiler.catalog import Catalog
+        from verbfleet.jobs.pipelines.service import PipelineService
+
+        catalog = cache(lambda: Catalog(self.nodes(), parse_queries=self.parse_queries))
+        return PipelineService(self._fleet, self._sender, self._require_role, catalog)
+
     def receipt(self, job_id: str) -> SignedReceipt:
         return self._receipts().of_job(self.job(job_id))
 
@@ -300,7 +312,7 @@ class JobService:
     def public_keys(self) -> list[RecordedKey]:
         return self._receipts().public_keys()
 
-    def _require_role_for(self, question: Question) -> None:
+    def _require_role(self, role: Role, doing: str) -> None:
         """Only the HTTP API has roles. Whoever can reach the database is trusted."""
 
     def _asker(self, job: Job, question_id: str) -> tuple[Job, int]:

@@ -241,6 +241,8 @@ class Job(Findings):
     """Who sent it, if they said. For a retry, who asked for that."""
     queue: str = DEFAULT_QUEUE
     """The queue that it was sent to."""
+    recipe_versions: list[str] = Field(default_factory=list)
+    """The published recipes that it resolved, such as `revenue@2`."""
     priority: int = 0
     """Its place among its scope's queued jobs: the highest goes first."""
     labels: dict[str, str] = Field(default_factory=dict)

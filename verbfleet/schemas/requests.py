@@ -7,7 +7,9 @@ from pydantic import Field
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Request
 
-RecipeField = Annotated[str | JsonObject, Field(description="A recipe, its pin, or a bundled recipe's id.")]
+RecipeField = Annotated[
+    str | JsonObject, Field(description="A recipe, its pin, a published name or a bundled recipe's id.")
+]
 InputsField = str | JsonObject | None
 
 
@@ -30,6 +32,8 @@ class RunRequest(Request):
     recipe: RecipeField
     inputs: InputsField = None
     """Values or uploaded files by entry port, or the pin of such a map. Unset, the recipe's samples."""
+    overrides: JsonObject = Field(default_factory=dict)
+    """Values for the recipe's parameters, by `step.param`."""
     use_cache: bool = True
     """Reuse steps from the shared cache, and add to it."""
     verify_equivalence: bool | Literal["full"] = True

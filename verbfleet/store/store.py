@@ -8,6 +8,11 @@ from verbfleet.store.database.jobs import Jobs
 from verbfleet.store.database.metadata import FleetMetadata
 from verbfleet.store.database.nouns import Nouns
 from verbfleet.store.database.overdue import Overdue
+from verbfleet.store.database.pipelines.deliveries import Deliveries
+from verbfleet.store.database.pipelines.drafts import Drafts
+from verbfleet.store.database.pipelines.published import PublishedRecipes
+from verbfleet.store.database.pipelines.schedules import Schedules
+from verbfleet.store.database.pipelines.webhooks import Webhooks
 from verbfleet.store.database.receipts import Receipts
 from verbfleet.store.database.transitions import Transitions
 from verbfleet.store.database.updates import JobUpdates
@@ -30,6 +35,11 @@ class Store:
         self.jobs = Jobs(self.database, self.events, settings)
         self.transitions = Transitions(self.database, self.nouns, self.journal, self.events, settings)
         self.overdue = Overdue(self.database, settings)
+        self.published = PublishedRecipes(self.database)
+        self.drafts = Drafts(self.database)
+        self.schedules = Schedules(self.database)
+        self.webhooks = Webhooks(self.database)
+        self.deliveries = Deliveries(self.database)
 
     def undelivered(self) -> JobUpdates:
         """The ended jobs whose events nobody has delivered to Celery in time."""

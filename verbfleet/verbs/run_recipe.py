@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from verbfleet.engine.compiler.entries import bind_entries, unread_tables
+from verbfleet.engine.compiler.entries import bind_entries, input_names, unread_tables
 from verbfleet.engine.compiler.plan import Plan
 from verbfleet.engine.run.driver import Run
 from verbfleet.engine.run.pace import HeavyPartitions
@@ -26,7 +26,7 @@ MAX_HEADS_BYTES = 128 << 10
 
 def run_recipe(request: RunRequest, context: Context) -> Ending:
     storage = context.storage
-    given = read_recipe(request.recipe, storage)
+    given = read_recipe(request.recipe, storage).with_overrides(request.overrides)
     plan = given.compile(context.catalog)
     if given.expected_plan(plan) not in (None, plan.sha256):
         raise Refusal("the bundled recipe does not compile to its pinned plan", code="plan_mismatch")
@@ -81,6 +81,7 @@ def run_recipe(request: RunRequest, context: Context) -> Ending:
         "environment": environment(),
     }
     inline, omitted = _split_outputs(outputs)
+    details |= _input_tables(run)
     done = conclude(
         VERB,
         product,
@@ -128,6 +129,17 @@ def tables_of(plan: Plan) -> JsonObject:
         s: plan.queries[step.params["sql"]] for s, step in plan.steps.items() if step.contract.takes_sql
     }
     return {"tables": tables} if tables else {}
+
+
+def _input_tables(run: Run) -> JsonObject:
+    """The columns of each input that was read as a dataset."""
+    manifests = run.inputs["manifests"]
+    tables = {
+        name: {"columns": manifests[port.name]["columns"]}
+        for name, port in input_names(run.plan).items()
+        if port.name in manifests
+    }
+    return {"input_tables": tables} if tables else {}
 
 
 def _heads(outputs: JsonObject) -> JsonObject:

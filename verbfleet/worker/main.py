@@ -27,6 +27,7 @@ from verbfleet.jobs.attempt import StopSignal
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.intake import require_queue
 from verbfleet.jobs.logs import fields, log_to_stderr
+from verbfleet.jobs.pipelines.background import Background
 from verbfleet.jobs.sweeper import sweep, sweep_seconds
 from verbfleet.jobs.ticker import Ticker
 from verbfleet.jobs.upgrades import NodeSets
@@ -65,6 +66,7 @@ class Worker:
         self._stop = StopSignal()
         self._info: WorkerInfo
         self._handler: MessageHandler
+        self._background = Background(fleet.store, fleet.dispatcher, fleet.settings)
 
     def run(self) -> int:
         """Serve until SIGTERM or Ctrl-C. Returns the exit status."""
@@ -156,6 +158,7 @@ class Worker:
                 sweep_seconds(fleet.settings),
                 ErasedCopies(fleet.settings, fleet.store.metadata).drop,
             )
+            self._background.start()
         fleet.resources.sandbox.warm()
 
     def _end_slot(self, **_: object) -> None:

@@ -18,7 +18,7 @@ from verbfleet.jobs.service import JobService
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
-from verbfleet.schemas.job import DEFAULT_QUEUE, ROLES, Erased, Job, Meta, Question, Role
+from verbfleet.schemas.job import DEFAULT_QUEUE, ROLES, Erased, Job, Meta, Role
 from verbfleet.store.database.tokens import Token, Tokens
 
 ACTOR_HEADER = "Verbfleet-Actor"
@@ -131,8 +131,8 @@ class CallerService(JobService):
         self.caller.require("owner", "erasing a scope")
         return super().erase_scope(scope)
 
-    def _require_role_for(self, question: Question) -> None:
-        self.caller.require(question.role, "answering this question")
+    def _require_role(self, role: Role, doing: str) -> None:
+        self.caller.require(role, doing)
 
     @contextmanager
     def _room(self, key: object = None) -> Iterator[None]:

@@ -19,8 +19,11 @@ from verbfleet.interfaces.api.routes import (
     outputs,
     packs,
     receipts,
+    recipes,
+    schedules,
     stored,
     verbs,
+    webhooks,
 )
 from verbfleet.interfaces.api.waiting import Waiters
 from verbfleet.jobs.fleet import Fleet
@@ -41,7 +44,19 @@ def create_app(fleet: Fleet) -> FastAPI:
     app.state.metrics = registry_for(fleet)
     app.include_router(mcp.router_for(fleet))
     app.include_router(verbs.router_for(fleet.verbs.builtin.values()))
-    for routes in (jobs, erasure, outputs, receipts, stored, nodes, packs, health):
+    for routes in (
+        jobs,
+        erasure,
+        outputs,
+        receipts,
+        stored,
+        nodes,
+        packs,
+        recipes,
+        schedules,
+        webhooks,
+        health,
+    ):
         app.include_router(routes.router)
     builtin = cache(lambda: document_of(app, fleet.verbs.builtin.values()))
     app.openapi = lambda: with_pack_verbs(builtin(), fleet.verbs.of_packs().values())  # type: ignore[method-assign]

@@ -59,6 +59,10 @@ class Parameters(Document):
     model_config = ConfigDict(defer_build=False)
 
 
+class Limited(Parameters):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 20
+
+
 class Waiting(Parameters):
     wait: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)] = 0
     """Seconds to wait for the job to end or ask a question."""

@@ -4,7 +4,7 @@ import errno
 import logging
 import signal
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 from fastapi import FastAPI
@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from verbfleet.errors import Misconfigured, VerbfleetError
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.jobs.logs import log_to_stderr
+from verbfleet.jobs.pipelines.background import Background
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class _Server(uvicorn.Server):
 def run_server(app: FastAPI, fleet: Fleet, host: str, port: int) -> None:
     """Until SIGTERM or Ctrl-C."""
     settings = fleet.settings
+    background = Background(fleet.store, fleet.dispatcher, settings)
     listener = _listen(host, port)
     log_to_stderr("api", settings.log_level)
     config = uvicorn.Config(
@@ -41,8 +43,10 @@ def run_server(app: FastAPI, fleet: Fleet, host: str, port: int) -> None:
         timeout_graceful_shutdown=round(settings.stop_seconds) + 1,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), listener:
+    with suppress(KeyboardInterrupt), listener, closing(background):
         _prepare(app, fleet)
+        if settings.broker_url is None:  # Then this process is the one worker.
+            background.start()
         log.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
         _Server(config).run([listener])
     # With no broker, closing finishes the queued jobs. Interrupted, it leaves them for the next start.

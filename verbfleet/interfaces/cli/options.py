@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-RECIPE_HELP = "A JSON, YAML or SQL file, a bundled recipe's id, or a pin."
+RECIPE_HELP = "A JSON, YAML or SQL file, a published NAME or NAME@VERSION, a bundled recipe's id, or a pin."
 
 RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help=RECIPE_HELP)]
 JobArgument = Annotated[str, typer.Argument(metavar="ID", help="A job's id.")]

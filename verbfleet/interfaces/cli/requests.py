@@ -16,9 +16,12 @@ from verbfleet.engine.compiler.plan import Plan, compile_recipe
 from verbfleet.errors import Refusal
 from verbfleet.interfaces.cli.session import Session
 from verbfleet.interfaces.client.client import format_of, may_read_datasets
+from verbfleet.interfaces.client.manifests import SUFFIXES
+from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, is_pin, parse_json
 from verbfleet.schemas.contract import Param
 from verbfleet.schemas.inputs import RunInputs
+from verbfleet.schemas.published import parse_reference
 from verbfleet.schemas.recipe import Recipe
 
 HEAD_BYTES = 8 << 20
@@ -29,11 +32,7 @@ def recipe_field(session: Session, argument: str, overrides: Sequence[str] | Non
     may_be_of_a_pack = not path.exists() and path.suffix.lower() not in ("", ".json", ".yaml", ".yml")
     if may_be_of_a_pack and (of_a_pack := session.transport.pack_recipes().get(argument)):
         recipe_value: Any = copy.deepcopy(of_a_pack)
-    elif Path(argument).is_file() or not (is_pin(argument) or argument in bundled_recipes()):
-        if not Path(argument).exists() and argument != "-":
-            meant = closest(argument, bundled_recipes())
-            hint = f"did you mean {meant}?" if meant else f"those are {', '.join(bundled_recipes())}"
-            raise _usage(f"there is no file {argument}, and no bundled recipe of that name; {hint}")
+    elif _is_file(session, argument):
         recipe_value = session.read(Path(argument))
         if not isinstance(recipe_value, dict):
             raise Refusal(f"{argument} is not a recipe: that is an object with steps", code="recipe_invalid")
@@ -42,11 +41,43 @@ def recipe_field(session: Session, argument: str, overrides: Sequence[str] | Non
     return _overridden(session, _document(session, recipe_value), overrides) if overrides else recipe_value
 
 
+def _is_file(session: Session, argument: str) -> bool:
+    """False for a recipe that the fleet holds. What is neither is refused."""
+    if argument == "-" or (Path(argument).exists() and not Path(argument).is_dir()):
+        return True
+    if is_pin(argument) or argument in bundled_recipes():
+        return False
+    published = []
+    if parse_reference(argument) and Path(argument).suffix.lower() not in SUFFIXES:
+        published = [each.name for each in session.recipes()]
+        if argument in published or "@" in argument:
+            return False
+    if Path(argument).exists():
+        return True
+    meant = closest(argument, known := [*published, *bundled_recipes()])
+    hint = f"did you mean {meant}?" if meant else f"those are {clip(', '.join(known), 500)}"
+    raise _usage(f"there is no file {argument}, and no published or bundled recipe of that name; {hint}")
+
+
+def run_fields(session: Session, argument: str, overrides: Sequence[str] | None) -> JsonObject:
+    """A published recipe keeps its name under `--set`, so that the job records its version."""
+    given = recipe_field(session, argument)
+    if not overrides:
+        return {"recipe": given}
+    changed = _overridden(session, _document(session, given), overrides)
+    if not isinstance(given, str) or is_pin(given) or given in bundled_recipes():
+        return {"recipe": changed}
+    steps = {step.step_id: step.params for step in _recipe_in(changed).steps}
+    targets = [override.partition("=")[0].split(".", 1) for override in overrides]
+    return {"recipe": given, "overrides": {f"{step}.{name}": steps[step][name] for step, name in targets}}
+
+
 def _document(session: Session, recipe_value: Any) -> Any:
-    if isinstance(recipe_value, str):
-        stored = is_pin(recipe_value)
-        return session.noun(recipe_value) if stored else copy.deepcopy(bundled_recipes()[recipe_value])
-    return recipe_value
+    if not isinstance(recipe_value, str):
+        return recipe_value
+    if recipe_value in bundled_recipes():
+        return copy.deepcopy(bundled_recipes()[recipe_value])
+    return session.noun(recipe_value) if is_pin(recipe_value) else session.recipe(recipe_value).document
 
 
 def _recipe_in(document: Any) -> Recipe:

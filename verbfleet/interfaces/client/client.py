@@ -12,12 +12,14 @@ from typing import Any, BinaryIO, Self
 from pydantic import BaseModel
 
 from verbfleet.data.formats.folders import files_at
+from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.errors import Conflict, Refusal, TooLarge, file_errors
 from verbfleet.interfaces.client.connect import connect
 from verbfleet.interfaces.client.frames import Library, is_frame, read_frame, write_frame
 from verbfleet.interfaces.client.outputs import TABLES, Outputs, RecordsFormat
+from verbfleet.interfaces.client.pipelines import PipelineCalls
 from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import JsonObject, compact, is_pin, require_json
+from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import MAX_FILES, BlobRef, FileFormat, RunInputs
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, State
@@ -41,7 +43,7 @@ FORMATS: dict[str, FileFormat] = {
 }
 
 
-class Client:
+class Client(PipelineCalls):
     """Talks to the fleet that the `VERBFLEET_*` variables describe; keyword arguments override them.
 
     With `url` it goes through the HTTP API, and with `broker_url` straight to the workers' database and
@@ -66,9 +68,7 @@ class Client:
 
         A `Path` may stand for a recipe or an input and, in the request of a pack's verb, for any `BlobRef`.
         """
-        if isinstance(request, BaseModel) or "." in verb:
-            return self._transport.submit(verb, self._with_files(request or {}))
-        return self._transport.submit(verb, self._prepared(request or {}))
+        return self._transport.submit(verb, self._request_for(verb, request or {}))
 
     def wait(
         self, job: Job | str, *, timeout: float | None = None, watch: Callable[[Job], None] | None = None
@@ -249,6 +249,11 @@ class Client:
         """The content of a stored file, such as one that a workflow's product names."""
         return b"".join(self._transport.blob(blob.blob if isinstance(blob, BlobRef) else blob["$blob"]))
 
+    def _request_for(self, verb: str, request: Mapping[str, Any] | BaseModel) -> JsonObject:
+        if isinstance(request, BaseModel) or "." in verb:
+            return dict(self._with_files(request))
+        return self._prepared(request)
+
     def _with_files(self, value: Any) -> Any:
         if isinstance(value, os.PathLike):
             return self.upload(value) | {"name": clip(Path(value).name, 200)}
@@ -311,7 +316,7 @@ class Client:
 def may_read_datasets(recipe: Any) -> bool:
     """Chooses the limit of an upload. The run holds each input to the limit of its own port."""
     if not isinstance(recipe, Mapping):
-        return is_pin(recipe)
+        return isinstance(recipe, str) and recipe not in bundled_recipes()
     steps = recipe["steps"] if isinstance(recipe.get("steps"), list) else []
     found = (isinstance(s, Mapping) and ("sql" in s or s.get("node_id") in DATASET_NODES) for s in steps)
     return any(found) or may_read_datasets(recipe.get("recipe"))

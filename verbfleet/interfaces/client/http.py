@@ -16,6 +16,7 @@ import httpx
 
 from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.interfaces.client.http_errors import error_of
+from verbfleet.interfaces.client.http_pipelines import HttpPipelines
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
@@ -44,6 +45,7 @@ class HttpTransport:
             timeout=TIMEOUT,
             limits=httpx.Limits(max_connections=None),
         )
+        self.pipelines = HttpPipelines(self._call, _json)
 
     def close(self) -> None:
         self._http.close()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, Unpack
 
+from verbfleet.interfaces.client.pipelines import Pipelines
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
@@ -67,6 +68,9 @@ class Transport(Protocol):
     def adopt(self, review_pin: str) -> Contract: ...
 
     def quarantine(self, node_id: str) -> Contract: ...
+
+    @property
+    def pipelines(self) -> Pipelines: ...
 
     def receipt(self, job_id: str) -> SignedReceipt: ...
 

@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from verbfleet.errors import VerbfleetError
-from verbfleet.interfaces.mcp import catalog, files, jobs
+from verbfleet.interfaces.mcp import catalog, files, jobs, pipelines
 from verbfleet.interfaces.mcp.base import Access, Started, Tool
 from verbfleet.interfaces.mcp.bounds import MAX_BYTES, Truncator
 from verbfleet.interfaces.mcp.verbs import tool_for
@@ -56,6 +56,19 @@ TOOLS: tuple[type[Tool], ...] = (
     jobs.PreviewOutput,
     files.DownloadDataset,
     jobs.GetReceipt,
+    pipelines.ListRecipes,
+    pipelines.PublishRecipe,
+    pipelines.ListSchedules,
+    pipelines.AddSchedule,
+    pipelines.ControlSchedule,
+    pipelines.SetWebhook,
+)
+DESTRUCTIVE = (
+    jobs.CancelJob,
+    pipelines.PublishRecipe,
+    pipelines.AddSchedule,
+    pipelines.ControlSchedule,
+    pipelines.SetWebhook,
 )
 
 
@@ -106,7 +119,7 @@ def create_server(
 
 def _listed(tool: type[Tool]) -> types.Tool:
     hints = types.ToolAnnotations(
-        read_only_hint=tool.read_only, destructive_hint=tool is jobs.CancelJob, open_world_hint=False
+        read_only_hint=tool.read_only, destructive_hint=tool in DESTRUCTIVE, open_world_hint=False
     )
     return types.Tool(
         name=tool.tool_name,

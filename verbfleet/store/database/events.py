@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Double, bindparam, insert, literal, select, u
 from verbfleet.schemas.job import FINAL_STATES, Job
 from verbfleet.settings import Settings
 from verbfleet.store.database.connection import NOW, Database, Row
+from verbfleet.store.database.pipelines.deliveries import owe
 from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 
@@ -18,6 +19,7 @@ _INSERT = insert(events).values(created_at=NOW, due_at=NOW + bindparam("due_in",
 class Events:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
+        self._with_lineage = settings.openlineage_url is not None
         self._grace = settings.grace_seconds
 
     def add(self, connection: Connection, job: Job, *, brokered: bool) -> None:
@@ -26,6 +28,7 @@ class Events:
         event = {"id": f"{subject}:{kind}", "job_id": job.id, "scope": job.scope, "kind": kind}
         due_in = self._grace if brokered and job.ended else None
         connection.execute(_INSERT, event | {"state": job.state, "outcome": job.outcome, "due_in": due_in})
+        owe(connection, event["id"], job, with_lineage=self._with_lineage)
 
     def take_undelivered(self) -> list[str]:
         """The jobs whose end is overdue for delivery. Other sweepers skip them for a while."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Unpack
 
 from pydantic_core import from_json
-from sqlalchemy import Select, bindparam, func, select, update
+from sqlalchemy import Connection, Select, bindparam, func, select, update
 
 from verbfleet.errors import Conflict, Refusal
 from verbfleet.schemas.job import SHORT_ID, Findings, Job, JobFilter, JobPage, Question
@@ -43,7 +43,7 @@ _PLAIN = (
     "priority",
 )
 _TIMES = ("created_at", "started_at", "finished_at", "wake_at")
-_DOCUMENTS = ("question", "progress", "labels")
+_DOCUMENTS = ("question", "progress", "labels", "recipe_versions")
 _OTHERS = ("open_children", "aliases", "answerers", "brokered", "journaled", "has_callbacks")
 JOB_COLUMNS = [jobs.c[name] for name in (*_PLAIN, *_TIMES, *_DOCUMENTS, *_OTHERS)]
 JOB_WITH_FINDINGS = [*JOB_COLUMNS, jobs.c.findings]
@@ -105,6 +105,11 @@ class Jobs:
         """Commit a new job. None if its id or its idempotency key is taken."""
         row = self._database.first(self._accept_for_later if new.wake_at else self._accept, self._values(new))
         return None if row is None else job_of(row, Findings())
+
+    def accept_within(self, connection: Connection, new: NewJob) -> str:
+        """Add a job to a transaction. Gives its id, or that of the job which has its idempotency key."""
+        holder = select(jobs.c.id).filter_by(scope=new.scope, idempotency_key=new.idempotency_key)
+        return str(connection.scalar(self._accept, self._values(new)) or connection.scalar(holder))
 
     def refuse(self, new: NewJob, findings: Findings) -> Job | None:
         """Commit a job that is over before it starts."""
@@ -282,6 +287,7 @@ def job_of(row: Row, findings: Findings | None = None) -> Job:
         fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
     fields["question"] = columns["question"] and _question_of(row)
     fields["progress"] = columns["progress"] and json.loads(columns["progress"])
+    fields["recipe_versions"] = sorted({*json.loads(columns["recipe_versions"] or "{}").values()})
     fields["labels"] = json.loads(columns["labels"] or "{}")
     if fields["progress"] and fields["state"] != "running":
         fields["progress"]["done"] = fields["progress"]["total"] - columns["open_children"]

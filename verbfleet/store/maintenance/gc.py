@@ -21,6 +21,7 @@ from verbfleet.store.database.schema import require_known
 from verbfleet.store.database.tables.events import events
 from verbfleet.store.database.tables.jobs import jobs
 from verbfleet.store.database.tables.nouns import nouns
+from verbfleet.store.database.tables.webhooks import deliveries
 from verbfleet.store.maintenance.lock import maintenance_lock
 from verbfleet.store.maintenance.roots import pins_in, pins_of, root_tables, rows
 
@@ -73,7 +74,8 @@ def _remove_jobs(database: Database, cutoff: float, forget: ForgetResults) -> in
     """A job goes together with everything below it, or not at all."""
     # A retry's journal names the children of the job that it repeats.
     named = {row[0] for row in database.run(select(jobs.c.retry_of).where(jobs.c.retry_of.is_not(None)))}
-    named |= {row[0] for row in database.run(select(events.c.job_id).where(events.c.due_at.is_not(None)))}
+    for owed in (events, deliveries):
+        named |= {row[0] for row in database.run(select(owed.c.job_id).where(owed.c.due_at.is_not(None)))}
     # An open job may look up the job behind a product that it was given.
     in_use = {pin for row in rows(database, jobs, IS_OPEN) for pin in pins_of(jobs, row)}
     # Until a job's result is published, `due_at` is set.

@@ -14,6 +14,8 @@ ROOTS: dict[str, tuple[str, ...]] = {
     "callbacks": (),
     "catalog_changes": ("review_pin", "contract"),
     "connections": (),
+    "deliveries": (),
+    "drafts": ("pin",),
     "events": (),
     "facts": ("text",),
     "jobs": ("request", "result_pin", "findings", "question", "answer", "memory"),
@@ -25,7 +27,12 @@ ROOTS: dict[str, tuple[str, ...]] = {
     "receipts": ("receipt",),
     "sign_ins": (),
     "source_snapshots": ("snapshot",),
+    "recipe_names": (),
+    "recipe_versions": ("pin", "document"),
+    "schedules": ("definition",),
+    "ticks": (),
     "tokens": (),
+    "webhooks": (),
     "workers": (),
 }
 """Every table but `nouns`, whose bodies count only while a root leads to them."""

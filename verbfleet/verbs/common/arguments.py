@@ -39,6 +39,21 @@ class GivenRecipe:
         recipe_id = self.recipe.recipe_id
         return _parse(compact(bundled_recipes()[recipe_id])) if recipe_id in bundled_recipes() else None
 
+    def with_overrides(self, overrides: JsonObject) -> "GivenRecipe":
+        """With other values for some parameters, by `step.param`. The compiler judges names and values."""
+        if not overrides:
+            return self
+        recipe = self.recipe.model_copy(deep=True)
+        steps = {step.step_id: step for step in recipe.steps}
+        for target, value in overrides.items():
+            step_id, _, name = target.partition(".")
+            if not name or step_id not in steps:
+                raise Refusal(
+                    f"overrides: {clip(target, 130)!r} is no STEP.PARAM; the steps are {', '.join(steps)}"
+                )
+            steps[step_id].params[name] = value
+        return GivenRecipe(recipe, self.sample_inputs)
+
     def compile(self, catalog: Catalog) -> Plan:
         if catalog not in self._plans:
             self._plans.clear()
@@ -66,7 +81,10 @@ class GivenRecipe:
 def read_recipe(value: str | JsonObject, storage: JobStorage, what: str = "recipe") -> GivenRecipe:
     """A recipe may come bare, or under `recipe` in a candidate or beside its `sample_inputs`."""
     if isinstance(value, str) and not is_pin(value):
-        return _bundled(value) if value in bundled_recipes() else _of_a_pack(value, storage, what)
+        if value in bundled_recipes():
+            return _bundled(value)
+        published = storage.published(value)
+        return _parse(compact(published)) if published else _of_a_pack(value, storage, what)
     return _parse(compact(storage.resolve(value, what)))
 
 
@@ -85,10 +103,10 @@ def _of_a_pack(name: str, storage: JobStorage, what: str) -> GivenRecipe:
         raise Refusal(
             f"{what}: several packs have {name!r}; name {' or '.join(found)}", code="recipe_not_found"
         )
-    known = [*bundled_recipes(), *recipes]
+    known = [*storage.published_names(), *bundled_recipes(), *recipes]
     meant = closest(name, known)
-    hint = f"did you mean {meant!r}?" if meant else f"those are {', '.join(known)}"
-    message = f"{what}: {clip(name, 130)!r} is neither a pin nor a bundled recipe's id; {hint}"
+    hint = f"did you mean {meant!r}?" if meant else f"those are {clip(', '.join(known), 500)}"
+    message = f"{what}: {clip(name, 130)!r} is neither a pin nor a published or bundled recipe; {hint}"
     raise Refusal(message, code="recipe_not_found")
 
 

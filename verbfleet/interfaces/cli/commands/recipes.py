@@ -30,13 +30,13 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run a recipe, and show its steps and report."""
-    from verbfleet.interfaces.cli.requests import inputs_field, recipe_field
+    from verbfleet.interfaces.cli.requests import inputs_field, run_fields
     from verbfleet.interfaces.cli.session import Session, finish
 
     with Session() as session:
-        recipe_value = recipe_field(session, recipe, overrides)
-        given = inputs_field(session, recipe_value, files, inputs, personal_data=personal_data)
-        request = {"recipe": recipe_value, "inputs": given, "use_cache": not no_cache}
+        named = run_fields(session, recipe, overrides)
+        given = inputs_field(session, named["recipe"], files, inputs, personal_data=personal_data)
+        request = {**named, "inputs": given, "use_cache": not no_cache}
         job = session.perform(
             "run-recipe", request | ({"verify_equivalence": "full"} if full_proof else {}), queue
         )

@@ -1,8 +1,5 @@
-// A date in the search of jobs is a day where the reader is.
+// A new schedule starts in the reader's own time zone, if the server knows it.
 
-document.addEventListener("formdata", ({ target, formData }) => {
-  if (target.id !== "find-jobs") return;
-  const hasDates = formData.get("since") || formData.get("until");
-  formData.set("zone", hasDates ? Intl.DateTimeFormat().resolvedOptions().timeZone : "");
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
-});
+const field = document.getElementById("tz");
+const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
+if (!field.value && [...field.list.options].some((option) => option.value === own)) field.value = own;

@@ -25,6 +25,7 @@ class JobRecord(Record, table=True):
             postgresql_where=_QUEUED,
         ),
         sparse_index("jobs_by_parent", "parent_id", "seq", where_set="parent_id"),
+        sparse_index("jobs_by_recipe", "scope", "recipe_name", "seq", where_set="recipe_name"),
         sparse_index("jobs_by_result", "result_pin", where_set="result_pin"),
         sparse_index("jobs_by_key", "scope", "idempotency_key", where_set="idempotency_key", unique=True),
         # With this SQLite filters a list without reading past each job's findings and request. PostgreSQL
@@ -68,6 +69,10 @@ class JobRecord(Record, table=True):
     priority: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
     labels: str | None = None
     traceparent: str | None = None
+    recipe_name: str | None = None
+    """The first published recipe that it resolved."""
+    recipe_versions: str | None = None
+    """Each name that it resolved, with the `name@version` that it got, as JSON."""
     has_callbacks: bool | None = None
     stopping: bool | None = None
     """It was cancelled while it ran, and its worker has not stopped yet."""

@@ -1,0 +1,1 @@
+"""What lets work run unattended: published recipes, schedules, webhooks and lineage."""

@@ -1,0 +1,1 @@
+"""Queries of published recipes, drafts, schedules and webhooks."""
