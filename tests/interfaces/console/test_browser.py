@@ -1,13 +1,18 @@
-"""Headless Chromium, against `verbfleet serve`, Redis and a worker."""
+"""Headless Chromium, through an HTTPS proxy to `verbfleet serve`, on Redis, PostgreSQL, S3 and a worker."""
 
+import io
 import json
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import ServeProcess
 from tests.support.console import MARKUP, SALES, chromium, node_draft, report_recipe, settled, waiting_review
+from tests.support.databases import new_database
 from tests.support.fleet import RealFleet
+from tests.support.proxy import HttpsProxy
+from tests.support.servers import S3, shared
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -15,12 +20,21 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
-    with chromium() as browser, RealFleet(tmp_path_factory.mktemp("browser")) as real:
+    folder = tmp_path_factory.mktemp("browser")
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in shared(S3).env.items():
+            patch.setenv(name, value)
+        stores = {"database_url": new_database("postgresql", folder), "blob_url": shared(S3).new_bucket()}
+        real = stack.enter_context(RealFleet(folder, **stores))
         worker = real.launch_worker()
-        with ServeProcess(real.env, real.folder / "serve.log", database=real.store.database) as server:
-            worker.wait_ready()
-            real.server, real.browser = server, browser
-            yield real
+        real.server = stack.enter_context(
+            ServeProcess(real.env, folder / "serve.log", database=real.store.database)
+        )
+        real.server.url = stack.enter_context(HttpsProxy(real.server.url)).url
+        real.browser = stack.enter_context(chromium())
+        worker.wait_ready()
+        yield real
 
 
 @pytest.fixture
@@ -35,7 +49,9 @@ def sign_in(real, scope):
 
     def as_person(name, role="submit"):
         token = real.server.token(role, scope, name)
-        contexts.append(real.browser.new_context(viewport={"width": 1360, "height": 860}))
+        contexts.append(
+            real.browser.new_context(viewport={"width": 1280, "height": 800}, ignore_https_errors=True)
+        )
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error))
@@ -183,6 +199,39 @@ def test_a_recipe_is_changed_run_and_inspected_from_the_keyboard_alone(sign_in):
     expect(page.locator("#side")).to_be_focused()
     expect(page.get_by_label("Fields, item 2")).to_have_value("requests")
     expect(page.get_by_label("Fields, item 2")).not_to_be_editable()
+
+
+def test_a_failed_run_is_found_previewed_and_retried_before_signing_out(real, sign_in, service):
+    page, file = (
+        sign_in("night-shift"),
+        {"$blob": service.upload(io.BytesIO(SALES.encode())), "format": "csv"},
+    )
+    failed = settled(
+        service, "run-recipe", {"recipe": report_recipe(group="regin"), "inputs": {"raw_csv": file}}
+    )
+    page.get_by_role("searchbox").fill(failed.id[:8])
+    page.get_by_label("From").fill("2020-01-01")
+    other = settled(service, "compose-recipe", {"goal": "Another job"})
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"**/?q={failed.id[:8]}&since=2020-01-01&zone=*")
+    expect(page.locator(f"#job-{other.id}")).to_have_count(0)
+    page.locator(f"#job-{failed.id}").click()
+    button(page, "Retry").click()
+    expect(page.get_by_text("first sent by author")).to_be_visible()
+    expect(page.locator(".step.failed")).to_contain_text("sum")
+    page.wait_for_load_state()
+    page.locator("#step-read").click()
+    button(page, "Preview").first.click()
+    page.wait_for_url(lambda url: "step=" not in url)
+    expect(page.get_by_role("cell", name="west")).to_be_visible()
+
+    cookies = page.context.cookies()
+    assert all(cookie["secure"] and cookie["httpOnly"] for cookie in cookies) and len(cookies) == 2
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.context.add_cookies(cookies)
+    page.goto(real.server.url)
+    expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_no_page_is_wider_than_a_phone_and_every_control_has_a_name(real, sign_in, service):

@@ -86,13 +86,15 @@ def test_a_revision_keeps_the_notes_the_draft_and_its_reviewer(person, service):
     assert inbox(author) == [revision.id] and revision.title == "series.cap"
     page = author.get(f"/jobs/{revision.id}").text
     draft = json.loads(Tags(re.search(r'<textarea id="answer"[^>]*>(.*?)</textarea>', page, re.S)[1]).text)
-    assert "Say what a null does." in page and draft["source_code"] == node_draft()["source_code"]
+    assert "Say what a null does." in page and node_draft()["source_code"] in Tags(page).text
 
-    draft["source_code"] += "# A null is refused.\n"
+    source = node_draft()["source_code"] + "# A null is refused.\n"
     author.post(
-        f"/jobs/{revision.id}/answer", {"question_id": revision.question.id, "answer": json.dumps(draft)}
+        f"/jobs/{revision.id}/answer",
+        {"question_id": revision.question.id, "answer": json.dumps(draft), "source_code": source},
     )
-    assert service.wait(revision.id, 60).details["authors"] == ["author"]
+    revised = service.wait(revision.id, 60)
+    assert (revised.details["authors"], revised.result["source_code"]) == (["author"], source)
     assert id_of(press(author, proposal, "Send again")) != review.id
 
 

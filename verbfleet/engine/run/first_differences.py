@@ -32,11 +32,21 @@ def first_differences(old: StoredPort, new: StoredPort, read_blob: ReadBlob) -> 
     before, after, start = _from_first_difference(_items(old, read_blob), _items(new, read_blob))
     is_cut = WINDOW in (len(before), len(after))
     pairs = list(_unequal(before, after, start, is_cut))
+    found = [_shown(*pair) for pair in pairs[:MAX_SHOWN]]
+    rows = [row for pair in found for row in pair.values() if isinstance(row, dict)]
+    in_order = [*_columns(old), *_columns(new), *(name for row in rows for name in row)]
     return {
+        "columns": [name for name in dict.fromkeys(in_order) if any(name in row for row in rows)],
         "unit": "row" if old.port_type in TABLES else "line",
-        "found": [_shown(*pair) for pair in pairs[:MAX_SHOWN]],
+        "found": found,
         "complete": not is_cut and len(pairs) <= MAX_SHOWN,
     }
+
+
+def _columns(stored: StoredPort) -> list[str]:
+    """The rows themselves have sorted keys."""
+    is_whole_table = stored.port_type == "table" and not stored.parts
+    return list(stored.value["columns"] if is_whole_table else stored.columns or ())
 
 
 def _items(stored: StoredPort, read_blob: ReadBlob) -> Iterator[Any]:

@@ -11,9 +11,11 @@ from verbfleet.interfaces.console.editors import File
 from verbfleet.interfaces.console.panel import Panel, put
 from verbfleet.jobs.service import JobService
 from verbfleet.schemas.base import clip
-from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.canonical import JsonObject, parse_json
 from verbfleet.workflow.answers import require_fitting
 
+MAX_TEXT_LENGTH = 1 << 30
+"""Makes a text area. The limit on a request is far lower."""
 YES_OR_NO = [{"const": True, "title": "Yes"}, {"const": False, "title": "No"}]
 
 
@@ -35,6 +37,15 @@ class SchemaForm:
             key: each.get("default") for key, each in schema["properties"].items() if isinstance(each, dict)
         }
         nested = {key: default for key, default in defaults.items() if isinstance(default, dict)}
+        self._text_or_json = [
+            key for key, each in schema["properties"].items() if {"string", "object"} <= _types(each)
+        ]
+        # Every built-in verb begins with `verification`, which hardly anybody gives.
+        order = sorted(schema["properties"], key=lambda key: key == "verification")
+        schema = schema | {"properties": {key: schema["properties"][key] for key in order}}
+        for key in self._text_or_json:
+            kept = {name: each for name, each in schema["properties"][key].items() if name != "anyOf"}
+            schema["properties"][key] = kept | {"type": "string", "maxLength": MAX_TEXT_LENGTH}
         self.panel = Panel(_for_people(schema), nested | (value if isinstance(value, dict) else {}))
 
     def read(self, form: FormData, service: JobService) -> Any:
@@ -58,11 +69,20 @@ class SchemaForm:
                 put(value, field.path, [])
         if self.panel.has_faults:
             raise Refusal("mend the fields that are marked")
+        for key in self._text_or_json:
+            if isinstance(text := value.get(key), str) and text.lstrip().startswith(("{", '"')):
+                value[key] = parse_json(text, key)
         if self._wrapped and "answer" not in value:
             raise Refusal("give an answer")
         found = value["answer"] if self._wrapped else value
         require_fitting(found, self._schema, "the form")
         return found
+
+
+def _types(schema: Any) -> set[str]:
+    """Those that a union allows."""
+    kinds = schema.get("anyOf", ()) if isinstance(schema, dict) else ()
+    return {str(kind.get("type")) for kind in kinds if isinstance(kind, dict)}
 
 
 def _for_people(schema: Any) -> Any:
@@ -75,9 +95,9 @@ def _for_people(schema: Any) -> Any:
         return {"x-file": True}
     if schema.get("type") == "boolean" and "default" not in schema:
         return {key: value for key, value in schema.items() if key != "type"} | {"oneOf": YES_OR_NO}
-    if {"number", "string"} <= {
-        str(kind.get("type")) for kind in schema.get("anyOf", ()) if isinstance(kind, dict)
-    }:
+    if "boolean" in _types(schema) and (fixed := [each for each in schema["anyOf"] if "const" in each]):
+        return {key: value for key, value in schema.items() if key != "anyOf"} | {"oneOf": YES_OR_NO + fixed}
+    if {"number", "string"} <= _types(schema):
         # A Decimal is either, and loses no digit as text.
         return {key: value for key, value in schema.items() if key != "anyOf"} | {"type": "string"}
     shown = {key: _for_people(value) for key, value in schema.items()}

@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from verbfleet.interfaces.console.documents import is_file, shape_of
 from verbfleet.interfaces.console.markdown import render_markdown
 from verbfleet.interfaces.exports.wording import as_text, counted, in_words
 from verbfleet.schemas.base import clip
@@ -16,6 +17,7 @@ from verbfleet.schemas.inputs import blobs_in
 from verbfleet.schemas.job import SHORT_ID, Job
 
 SHORT_JSON = 60
+DECISIONS = {"accept": ("accepted", "good"), "revise": ("sent back", "warn"), "reject": ("rejected", "bad")}
 
 
 def duration(seconds: float) -> str:
@@ -41,6 +43,8 @@ def standing(job: Job) -> tuple[str, str]:
         if counts.get("succeeded"):
             return f"{counts['failed']:,} of {counts['total']:,} failed", "warn"
         return "failed", "bad"
+    if job.verb == "review-node" and job.succeeded and job.result:
+        return DECISIONS[job.result["decision"]]
     if job.state == "done":
         known = {"blocked": ("blocked", "bad"), "no_change": ("no change", "plain")}
         return known.get(job.outcome or "", ("done", "good"))
@@ -52,11 +56,6 @@ def standing(job: Job) -> tuple[str, str]:
 def short_id(job_id: str) -> str:
     """A UUID's first part. An id that its sender chose may differ from others only at its end."""
     return job_id[:8] if len(job_id) == 36 and SHORT_ID.fullmatch(job_id.partition("-")[0]) else job_id
-
-
-def columns_of_differences(found: list[dict[str, Any]]) -> list[str]:
-    rows = [pair[side] for pair in found for side in ("baseline", "variant") if side in pair]
-    return list(dict.fromkeys(name for row in rows if isinstance(row, dict) for name in row))
 
 
 def pretty(value: Any) -> str:
@@ -101,5 +100,5 @@ templates.filters |= {
     for function in (ago, as_text, clip, counted, duration, in_words, pretty, readable, sentence, standing)
 }
 templates.filters |= {"runs_by_parent": runs_by_parent, "blobs_in": blobs_in}
-templates.filters |= {"short_id": short_id, "columns_of_differences": columns_of_differences}
+templates.filters |= {"short_id": short_id, "is_file": is_file, "shape_of": shape_of}
 templates.filters |= {"markdown": render_markdown, "thousands": "{:,}".format}

@@ -31,7 +31,7 @@ def inbox(visit: SignedIn, cursor: str = "") -> Response:
 def answer(visit: SignedIn, form: PostedWithFiles, job_id: str) -> Response:
     """A refused answer comes back as it was typed."""
     job = visit.service.job(job_id)
-    typed = {name: text_of(form, name) for name in ("name", "notes", "answer", "decision")}
+    typed = {name: text_of(form, name) for name in ("name", "notes", "answer", "source_code", "decision")}
     fields = None if "answer" in form else form_for(job)
     try:
         if job.question is None or text_of(form, "question_id") != job.question.id:
@@ -42,6 +42,8 @@ def answer(visit: SignedIn, form: PostedWithFiles, job_id: str) -> Response:
             value = fields.read(form, visit.service)
         else:
             value = parse_json(typed["answer"], "the answer")
+            if typed["source_code"] and isinstance(value, dict):
+                value.setdefault("source_code", typed["source_code"])
         _named_service(visit, form).answer(job.id, value, job.question.id)
     except VerbfleetError as error:
         problem = problem_of(error)

@@ -37,6 +37,7 @@ PICTURES = {
     ".jpeg": "image/jpeg",
     ".gif": "image/gif",
     ".webp": "image/webp",
+    ".svg": "image/svg+xml",
 }
 
 router = APIRouter(prefix="/jobs/{job_id}")
@@ -95,7 +96,9 @@ def show_job(
 @router.get("/files/{pin}")
 def stored_file(visit: SignedIn, job_id: str, pin: str, name: str = "file") -> Response:
     media_type = PICTURES.get(PurePath(name).suffix.lower(), "application/octet-stream")
-    return download(visit.service.blob(pin), name[-100:], media_type)
+    response = download(visit.service.blob(pin), name[-100:], media_type)
+    response.headers["Content-Security-Policy"] = "sandbox"  # An SVG may hold scripts.
+    return response
 
 
 @router.post("/cancel")

@@ -53,6 +53,8 @@ def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
 def step_card(report: StepReport, contract: Contract | None, href: str = "") -> Card:
     timed = report.status == "run" and report.seconds is not None
     badge = BADGES[report.status] + (f" {duration(report.seconds or 0)}" if timed else "")
+    if (parts := report.partitions) and parts.run and parts.reused:
+        badge = f"run {parts.run:,} of {parts.run + parts.reused:,}"
     series = {port.name for port in contract.outputs if port.port_type == "series"} if contract else set()
     counts = [count for port, count in report.rows.items() if port not in series]
     rows = counted(counts[0], "row") if len(counts) == 1 else " + ".join(f"{n:,}" for n in counts[:2])
