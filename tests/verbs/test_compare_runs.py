@@ -1,6 +1,6 @@
 import json
 
-from tests.support.recipes import AB, ab_variant, assert_fits_template, bundled, recipe, step
+from tests.support.recipes import AB, TRIAGE, ab_variant, assert_fits_template, bundled, recipe, step
 from tests.support.reference import pack_noun
 
 
@@ -54,6 +54,13 @@ def test_renamed_added_and_removed_steps(client):
     }
     assert (job.outcome, job.result["variant_executed"]) == ("comparison_ready", ["gate"])
     assert all(found["caused_by"] for found in job.details["changed_outputs"])
+
+
+def test_two_renamed_input_steps_keep_their_own_files(client):
+    variant = json.loads(json.dumps(bundled(TRIAGE)).replace('"ingest_', '"read_'))
+    job = client.perform("compare-runs", baseline=TRIAGE, variant=variant)
+    changes = [found["change"] for found in job.result["changed_steps"]]
+    assert changes == ["renamed from ingest_events", "renamed from ingest_owners"]
 
 
 def test_twin_steps_of_the_variant_are_not_mistaken_for_reuse(client):

@@ -37,18 +37,23 @@ def _by_port(plan: Plan, given: Values) -> dict[str, Any]:
 
 
 def _counterpart(port: PortRef, plan: Plan, other: Plan) -> str:
-    """Of several renamed steps that are alike none is chosen, since a guess could swap two files."""
-
-    def alike(among: Plan, absent_from: Plan) -> list[str]:
-        node_id = plan.steps[port.step_id].contract.node_id
-        return [
-            each.name
-            for each in among.entries
-            if each.step_id not in absent_from.steps
-            and (among.steps[each.step_id].contract.node_id, each.port) == (node_id, port.port)
-        ]
-
+    """Alike renamed steps are told apart by their readers or not at all, since a guess could swap files."""
     if port.step_id in other.steps:
         return port.name
-    ours, theirs = alike(plan, other), alike(other, plan)
-    return theirs[0] if len(ours) == len(theirs) == 1 else ""
+    for by_readers in (False, True):
+        wanted = _likeness(port, plan, by_readers)
+        ours, theirs = (
+            [p for p in a.entries if p.step_id not in b.steps and _likeness(p, a, by_readers) == wanted]
+            for a, b in ((plan, other), (other, plan))
+        )
+        if len(ours) == len(theirs) == 1:
+            return theirs[0].name
+    return ""
+
+
+def _likeness(port: PortRef, plan: Plan, by_readers: bool) -> object:
+    steps = plan.steps.values() if by_readers else ()
+    readers = {
+        (s.step_id, name) for s in steps for name, src in s.wired.items() if src.step_id == port.step_id
+    }
+    return plan.steps[port.step_id].contract.node_id, port.port, readers
