@@ -21,7 +21,6 @@ from tests.support.commands import commands_in
 from tests.support.datasets import sql
 from tests.support.recipes import recipe
 from verbfleet import Client
-from verbfleet.interfaces.mcp.server import INSTRUCTIONS
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.settings import Settings
 
@@ -99,13 +98,9 @@ def test_a_file_for_a_query_may_pass_the_limit_of_other_inputs(served):
 
 
 @pytest.mark.anyio
-async def test_an_agent_follows_the_servers_instructions_and_downloads_a_dataset(served):
+async def test_an_agent_pages_and_downloads_a_dataset(served):
     server, *_, job = served
     async with over_http(server) as agent:
-        upload = await agent("upload-content", name="o.csv", content="region,quantity\nn,1\ns,2\nn,4\n")
-        example = json.loads(re.search(r'\{"recipe_id".*?\}\]\}', INSTRUCTIONS, re.DOTALL)[0])
-        ran = await agent("run-recipe", recipe=example, inputs={"orders": upload["input"]}, wait_seconds=50)
-        assert ran["outputs"]["top"]["rows"] == [{"region": "n", "sold": 5}, {"region": "s", "sold": 2}]
         page = await agent("preview-output", job_id=job.id, name="rows", offset=2999)
         assert page["value"] == [{"i": 2999, "text": "=2999", "half": 749.75, "day": "2034-03-19"}]
         file, offset = b"", 0

@@ -12,6 +12,7 @@ from rich.text import Text
 from verbfleet.interfaces.cli.render_datasets import show_dataset, show_dataset_change
 from verbfleet.interfaces.cli.render_fanout import show_batch, show_tuning
 from verbfleet.interfaces.cli.terminal import err, out, plain, printable, say, show_error, table
+from verbfleet.interfaces.client.charts import chart_in, without_chart
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Entry, Job, Question, StepReport
@@ -130,6 +131,8 @@ def show_value(name: str, value: Any, total: int | None = None, columns: list[st
 
     `columns` gives the order of records' columns, since their JSON has sorted keys.
     """
+    if chart_in(value):
+        value = without_chart(value) + ("" if isinstance(value, str) else "; --out saves it as SVG and PNG")
     if isinstance(value, str) and name.endswith("_md"):
         out.print(Markdown(printable(value), hyperlinks=False))
         return

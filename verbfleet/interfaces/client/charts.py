@@ -37,7 +37,7 @@ spec, options = sys.stdin.buffer.read().decode(), {"allowed_base_urls": []}
 if sys.argv[1] == "svg":
     sys.stdout.buffer.write(vl_convert.vegalite_to_svg(spec, **options).encode())
 else:
-    sys.stdout.buffer.write(vl_convert.vegalite_to_png(spec, scale=2, **options))
+    sys.stdout.buffer.write(vl_convert.vegalite_to_png(spec, scale=int(sys.argv[2]), **options))
 """
 _turns = threading.BoundedSemaphore(2)
 
@@ -95,14 +95,15 @@ def describe_chart(chart: JsonObject) -> str:
     return "A chart"
 
 
-def draw(chart: JsonObject, picture_format: PictureFormat) -> bytes:
-    return _draw(json.dumps(chart).encode(), picture_format)
+def draw(chart: JsonObject, picture_format: PictureFormat, scale: int = 2) -> bytes:
+    """`scale` is a PNG's pixels per point."""
+    return _draw(json.dumps(chart).encode(), picture_format, scale)
 
 
 @lru_cache(maxsize=32)
-def _draw(spec: bytes, picture_format: PictureFormat) -> bytes:
+def _draw(spec: bytes, picture_format: PictureFormat, scale: int) -> bytes:
     """In a process of its own: vl-convert holds the interpreter's lock throughout, and has no time limit."""
-    command = [sys.executable, "-P", "-c", _PROGRAM, picture_format]
+    command = [sys.executable, "-P", "-c", _PROGRAM, picture_format, str(scale)]
     try:
         with _turns:
             done = subprocess.run(command, input=spec, capture_output=True, timeout=DRAW_SECONDS)

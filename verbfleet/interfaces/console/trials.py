@@ -71,7 +71,7 @@ class Findings:
 
     @property
     def faults(self) -> list[JsonObject]:
-        found = [fault for step_id in self._signatures for fault in self._faults_of(step_id)]
+        found = [fault for step_id in self._signatures for fault in self.faults_of(step_id)]
         return found + [fault for fault in _faults_in(self.latest) if "step_id" not in fault]
 
     @property
@@ -99,7 +99,7 @@ class Findings:
         signature = self._signatures.get(step_id, "")
         return [(job, trial.steps[signature]) for trial, job in self._tried if signature in trial.steps]
 
-    def _faults_of(self, step_id: str) -> list[JsonObject]:
+    def faults_of(self, step_id: str) -> list[JsonObject]:
         """A step that passed on the head of its inputs may still have the fault that all rows showed."""
         passed_on_head = False
         for job, name in self._jobs_of(step_id):

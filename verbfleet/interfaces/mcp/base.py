@@ -30,6 +30,14 @@ class Started:
 
     job: Job
     wait_seconds: float
+    view: Callable[[Job], JsonObject] | None = None
+    """The result if the job succeeds, in place of the job itself. Runs on a thread."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    about: JsonObject
 
 
 class Tool(Document):
@@ -38,7 +46,7 @@ class Tool(Document):
     tool_name: ClassVar[str]
     read_only: ClassVar[bool] = True
 
-    def call(self, transport: Transport) -> "JsonObject | Started":
+    def call(self, transport: Transport) -> "JsonObject | Started | Picture":
         """Runs on a thread."""
         raise NotImplementedError
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.errors import NotFound
 from verbfleet.interfaces.client.catalog import find_node
+from verbfleet.interfaces.client.node_search import search_nodes
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.mcp.base import Selects, Tool
 from verbfleet.interfaces.mcp.bounds import select
@@ -23,11 +24,14 @@ class ListNodes(Tool):
     tool_name = "list-nodes"
 
     containing: Annotated[str, Field(max_length=200)] = ""
-    """Only signatures that hold this text, such as `ingest.` or `date`."""
+    """Only nodes whose signature holds this text, such as `ingest.`, or that do it, such as `merge`."""
 
     def call(self, transport: Transport) -> JsonObject:
-        signatures = (node.signature for node in transport.nodes() if not node.quarantined)
-        return {"signatures": [line for line in signatures if self.containing.lower() in line.lower()]}
+        nodes = [node for node in transport.nodes() if not node.quarantined]
+        found = [node for node in nodes if self.containing.lower() in node.signature.lower()]
+        if self.containing.replace(" ", "").isalpha():
+            found = [*search_nodes(self.containing, nodes), *found]
+        return {"signatures": list(dict.fromkeys(node.signature for node in found))}
 
 
 class DescribeNode(Tool):

@@ -60,13 +60,7 @@ class UploadFile(Tool):
     """An absolute path."""
 
     def call(self, transport: Transport) -> JsonObject:
-        path = Path(self.path)
-        with file_errors("read", path):
-            if not path.is_file():
-                raise Refusal(f"there is no file {path.absolute()}", code="file_unreadable")
-            file = path.open("rb")
-        with file:
-            return _uploaded(transport, file, format_of(path))
+        return upload_path(transport, self.path)
 
 
 class SaveOutput(Tool):
@@ -79,7 +73,8 @@ class SaveOutput(Tool):
     name: Ref
     """`step.port`, or the port alone where only one step has it."""
     path: str
-    """An absolute path. For rows, its ending gives the format: .parquet, .csv, .jsonl or .xlsx."""
+    """An absolute path. Its ending gives the format: .parquet, .csv, .jsonl or .xlsx for rows, and .png or
+    .svg for a chart."""
 
     def call(self, transport: Transport) -> JsonObject:
         outputs, path = Outputs(transport.job(self.job_id), transport), Path(self.path)
@@ -89,7 +84,12 @@ class SaveOutput(Tool):
         if os.path.lexists(path):
             raise Refusal(f"{path} exists already; choose another path", code="file_unwritable")
         with file_errors("write", path):
-            outputs.write(self.name, path, formats.get(path.suffix.lower(), "csv"))
+            if path.suffix.lower() in (".png", ".svg"):
+                path.write_bytes(
+                    outputs.picture(self.name, "png" if path.suffix.lower() == ".png" else "svg")
+                )
+            else:
+                outputs.write(self.name, path, formats.get(path.suffix.lower(), "csv"))
             return {"path": str(path.absolute()), "size": path.stat().st_size}
 
 
@@ -127,6 +127,16 @@ class DownloadDataset(Tool):
             "base64": base64.b64encode(piece).decode(),
             "next_offset": end if end < part["size"] else None,
         }
+
+
+def upload_path(transport: Transport, name: str) -> JsonObject:
+    path = Path(name)
+    with file_errors("read", path):
+        if not path.is_file():
+            raise Refusal(f"there is no file {path.absolute()}", code="file_unreadable")
+        file = path.open("rb")
+    with file:
+        return _uploaded(transport, file, format_of(path))
 
 
 def _uploaded(transport: Transport, file: BinaryIO, file_format: FileFormat) -> JsonObject:

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from verbfleet.errors import TooLarge
+from verbfleet.interfaces.client.charts import describe_chart, draw, without_chart
 from verbfleet.interfaces.client.outputs import Outputs
 from verbfleet.interfaces.client.transport import Transport
-from verbfleet.interfaces.mcp.base import Selects, Started, Tool, Waits
+from verbfleet.interfaces.mcp.base import Picture, Selects, Started, Tool, Waits
 from verbfleet.interfaces.mcp.bounds import select
+from verbfleet.interfaces.mcp.runs import run_in_brief
 from verbfleet.schemas.base import Ref, clip
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.job import Job, State
@@ -26,7 +28,7 @@ def job_view(job: Job) -> JsonObject:
     if job.workflow_receipt:
         shown["workflow_receipt"] = job.workflow_receipt.signed_part()
     if "details" in shown:  # What a query names is of use only in drawing its graph.
-        shown["details"] = {key: value for key, value in job.details.items() if key != "tables"}
+        shown["details"] = {k: v for k, v in job.details.items() if k not in ("tables", "input_tables")}
     if job.question:
         shown["hint"] = "Call answer-question with question.id and a value that fits question.answer_schema."
     elif not job.ended:
@@ -34,6 +36,16 @@ def job_view(job: Job) -> JsonObject:
     elif job.receipt:
         shown["hint"] = "preview-output reads any output, and get-receipt gives the run's receipt."
     return shown
+
+
+def reply_to(job: Job) -> JsonObject:
+    """What a call that sent or awaited the job says of it. Of a run that has ended, that is little."""
+    if job.verb != "run-recipe" or not job.ended:
+        return job_view(job)
+    if job.succeeded:
+        return run_in_brief(job)
+    view = job_view(job)
+    return {key: view[key] for key in (*_FIRST, "warnings") if key in view}
 
 
 class WaitForJob(Tool, Waits):
@@ -48,7 +60,7 @@ class WaitForJob(Tool, Waits):
 
 
 class GetJob(Tool, Selects):
-    """A job as it stands, or one part of it that another result had to cut."""
+    """A job in full, or one part of it that another result had to cut."""
 
     tool_name = "get-job"
 
@@ -66,6 +78,9 @@ class ListJobs(Tool):
 
     state: State | None = None
     verb: Ref | None = None
+    search: Annotated[str, Field(max_length=200)] | None = None
+    """Words in the job's title, sender, labels or id."""
+    failed: bool | None = None
     parent_id: Ref | None = None
     """Only the children of this job."""
     limit: Annotated[int, Field(ge=1, le=40)] = 20
@@ -108,7 +123,9 @@ class CancelJob(Tool):
 
 
 class PreviewOutput(Tool, Selects):
-    """Read part of a finished run's output, however large it is. With no `name`, list the outputs."""
+    """Read part of a finished run's output, however large it is, or see a chart as a picture. With no `name`,
+    list the outputs.
+    """
 
     tool_name = "preview-output"
 
@@ -120,13 +137,16 @@ class PreviewOutput(Tool, Selects):
     limit: Annotated[int, Field(ge=1, le=200)] = 20
     """The most rows to show of a `dataset`, `records` or a `series`."""
 
-    def call(self, transport: Transport) -> JsonObject:
+    def call(self, transport: Transport) -> JsonObject | Picture:
         outputs = Outputs(transport.job(self.job_id), transport)
         keys = {"port_type", "size", "rows", "columns"}
         if self.name is None:
             shown = {name: p.model_dump(include=keys, exclude_none=True) for name, p in outputs.ports.items()}
             return {"outputs": shown}
         port = outputs.port(self.name)
+        if port.port_type == "json" and not self.pointer and (chart := outputs.chart(self.name)):
+            about = {"shows": describe_chart(chart), "hint": "The pointer /data/values gives its points."}
+            return Picture(draw(chart, "png", scale=1), about)
         if port.port_type in ("dataset", "records", "series"):
             value = select(outputs.page(self.name, self.offset, self.limit), self.pointer, 0)
         elif port.size > MAX_PREVIEWED_BYTES:
@@ -135,7 +155,8 @@ class PreviewOutput(Tool, Selects):
                 f"save it with `verbfleet jobs {self.job_id} --out DIR`"
             )
         else:
-            value = select(outputs.value(self.name), self.pointer, self.offset)
+            value = outputs.value(self.name)
+            value = select(value if self.pointer else without_chart(value), self.pointer, self.offset)
         types = {"types": list(port.types.values())} if port.port_type == "dataset" else {}
         return port.model_dump(include=keys, exclude_none=True) | types | {"value": value}
 
@@ -157,7 +178,9 @@ class GetReceipt(Tool):
 
 def _in_brief(job: Job) -> JsonObject:
     brief = job.model_dump(
-        mode="json", include={"id", "verb", "state", "outcome", "actor", "created_at"}, exclude_none=True
+        mode="json",
+        include={"id", "verb", "title", "state", "outcome", "actor", "created_at"},
+        exclude_none=True,
     )
     if job.question:
         brief["question"] = clip(job.question.prompt, 200)

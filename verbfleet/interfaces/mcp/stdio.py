@@ -11,6 +11,7 @@ from mcp.server.stdio import stdio_server
 from verbfleet.interfaces.client.transport import Transport
 from verbfleet.interfaces.mcp.base import Access
 from verbfleet.interfaces.mcp.files import SaveOutput, UploadFile
+from verbfleet.interfaces.mcp.queries import DescribeFile
 from verbfleet.interfaces.mcp.server import create_server
 from verbfleet.schemas.job import Job
 from verbfleet.workflow.verb import Verb
@@ -29,6 +30,8 @@ async def serve_stdio(transport: Transport, verbs: Iterable[Verb[Any]]) -> None:
             job = await to_thread.run_sync(transport.wait, job.id, min(left, SLICE_SECONDS), limiter=waiters)
         return job
 
-    server = create_server(verbs, lambda _: Access(transport, wait), more_tools=[UploadFile, SaveOutput])
+    server = create_server(
+        verbs, lambda _: Access(transport, wait), more_tools=[DescribeFile, UploadFile, SaveOutput]
+    )
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

@@ -58,7 +58,7 @@ def change(visit: SignedIn, form: PostedWithFiles, pin: str, step: str | None = 
     try:
         new_table = _take_inputs(visit, draft, form)
         pin, editing = _save(visit, draft), Editing(visit, draft, step)
-        was_previewed = bool(step and editing.findings.outputs(step))
+        was_previewed = bool(step and (editing.findings.outputs(step) or editing.findings.faults_of(step)))
         selected = editing.apply(form)
         if editing.panel.has_faults:
             return show_editor(visit, pin, editing, status=422)

@@ -47,7 +47,9 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target.name && target.name !== "place" && target.closest("#editor")) unapplied = true;
+  if (!target.name || target.name === "place" || !target.closest("#editor")) return;
+  unapplied = true;
+  if (target.closest("#side")) document.getElementById("step-preview")?.classList.add("stale");
 });
 
 // Arrow keys change a closed list at each press, so from the keyboard a choice is applied by Enter.
