@@ -16,11 +16,8 @@ from sqlalchemy import select
 from verbfleet.errors import Crashed, Misconfigured
 from verbfleet.interfaces.client.client import Client
 from verbfleet.jobs.attempt import StopSignal
-from verbfleet.jobs.connections import add_connection
 from verbfleet.jobs.fleet import Fleet
-from verbfleet.jobs.intake import Sender
 from verbfleet.jobs.packs import InstalledPacks
-from verbfleet.schemas.connections import Connection, NewConnection
 from verbfleet.schemas.job import Job, Question
 from verbfleet.settings import load_settings
 from verbfleet.store.database.tables.jobs import jobs
@@ -86,12 +83,6 @@ class Harness(Client):
         self._runner.close()
         self._fleet.close()
         self._folder.cleanup()
-
-    def add_connection(self, name: str, url: object, **options: Any) -> Connection:
-        new = NewConnection.parse({"name": name, "url": str(url), **options}, "the connection")
-        return add_connection(
-            self._fleet.store, self._settings, Sender(self._settings.scope, trusted=True), new
-        )
 
     def perform(
         self,

@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psycopg
 
+from tests.support.datasets import sql
+from tests.support.recipes import recipe
 from tests.support.servers import Postgres, shared
 
 
@@ -66,3 +68,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def query(text="from t"):
+    return recipe(sql("query", text))
+
+
+def source(connection, text, **params):
+    """As the table `t`."""
+    return {"t": {"$source": connection, "query": text, "params": params}}
+
+
+def write(to, target, mode="append", *keys, output="query"):
+    return {"output": output, "to": to, "target": target, "mode": mode, "keys": list(keys)}
+
+
+def copy(client, select, *writes):
+    return client.run(query(select), {}, write=writes)

@@ -77,7 +77,8 @@ def stored_form(new: NewConnection) -> NewConnection:
         if parts.query:
             raise _invalid("may have no query: give that in each path, and a token with --password-env")
     elif kind == "s3":
-        if not re.fullmatch(r"[\w.-]+", parts.hostname or "") or options.keys() - {"endpoint", "region"}:
+        is_plain = re.fullmatch(r"[\w.-]+", parts.hostname or "") and ".." not in parts.path.split("/")
+        if not is_plain or options.keys() - {"endpoint", "region"}:
             raise _invalid("must have the form s3://[KEY_ID@]bucket/prefix[?endpoint=URL&region=NAME]")
         if bool(parts.username) != bool(new.password_env):
             raise _invalid("needs its key's id (s3://KEY_ID@bucket) and --password-env together, or neither")

@@ -20,6 +20,7 @@ from verbfleet.jobs.intake import Admission, JobIntake, Sender, new_job_id
 from verbfleet.jobs.verbs import Verbs
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, canonical
+from verbfleet.schemas.connections import Connection, NewConnection
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import (
     SHORT_ID,
@@ -39,6 +40,7 @@ from verbfleet.schemas.receipts import DigestKind, RecordedKey, SignedReceipt
 from verbfleet.settings import Settings
 from verbfleet.store.blobs.store import Blobs
 from verbfleet.store.database.updates import JobUpdates, JobVersion, QueuedJob
+from verbfleet.store.database.workflows.connections import Connections
 from verbfleet.store.database.workflows.entries import entries_after
 from verbfleet.store.store import Store
 from verbfleet.workflow.answers import require_answerer, require_fitting
@@ -234,6 +236,19 @@ class JobService:
         if scope != self.scope:
             raise NotFound(f"this caller works in the scope {self.scope!r}, and can erase no other")
         return self._fleet.eraser().scope(scope)
+
+    def connections(self) -> list[Connection]:
+        return Connections(self._store.database, self.scope).all()
+
+    def add_connection(self, new: NewConnection) -> Connection:
+        from verbfleet.jobs.connections import add_connection
+
+        self._require_role("owner", "adding a connection")
+        return add_connection(self._store, self._fleet.settings, self._sender, new)
+
+    def remove_connection(self, name: str) -> Connection:
+        self._require_role("owner", "removing a connection")
+        return Connections(self._store.database, self.scope).remove(name)
 
     def put_noun(self, document: Any) -> str:
         body = self._fleet.intake.encode(document, "the document", canonical)

@@ -1,11 +1,13 @@
 """A named way into a user's own system, and how a request reads from one and writes to one."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from verbfleet.schemas.base import Document, Name
+from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.inputs import FileFormat
 
 Mode = Literal["replace", "append", "merge"]
@@ -84,6 +86,14 @@ class Write(Document):
         if self.keys and self.mode != "merge":
             raise ValueError(f"`keys` (--key) go with `merge`, not with `{self.mode}`")
         return self
+
+
+def source_from(connection: Connection, text: str) -> JsonObject:
+    """From what a person types: a path or, for a database, a query or just a table's name."""
+    if connection.kind not in DATABASE_KINDS:
+        return {"$source": connection.name, "path": text}
+    is_table = re.fullmatch(r'(\w+|"[^"]+")(\.(\w+|"[^"]+"))?', text)
+    return {"$source": connection.name, "query": f"select * from {text}" if is_table else text}
 
 
 def is_source(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """What a run is given."""
 
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -12,6 +13,15 @@ FileFormat = Literal["auto", "text", "csv", "json", "jsonl", "parquet", "xlsx", 
 """The last two are a literal that was too large to send inline: exact UTF-8 text, and any other JSON."""
 
 MAX_FILES = 10_000
+FORMATS: dict[str, FileFormat] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
 
 
 class BlobRef(Document):
@@ -52,6 +62,10 @@ class RunInputs(Document):
         return isinstance(document, dict) and {"inputs", "synthetic", "contains_personal_data"} <= set(
             document
         )
+
+
+def format_of(path: str | PurePath) -> FileFormat:
+    return FORMATS.get(PurePath(PurePath(path).name.lower().removesuffix(".gz")).suffix, "auto")
 
 
 def blobs_in(document: Any) -> list[BlobRef]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.connections import Write
 from verbfleet.schemas.job import Request
 
 RecipeField = Annotated[
@@ -31,7 +32,7 @@ class CompileRequest(Request):
 class RunRequest(Request):
     recipe: RecipeField
     inputs: InputsField = None
-    """Values or uploaded files by entry port, or the pin of such a map. Unset, the recipe's samples."""
+    """Values, uploaded files or `$source`s by entry port, or the pin of such a map. Unset, the samples."""
     overrides: JsonObject = Field(default_factory=dict)
     """Values for the recipe's parameters, by `step.param`."""
     use_cache: bool = True
@@ -41,6 +42,8 @@ class RunRequest(Request):
     unless this is `full`."""
     fan_out: bool = True
     """Send heavy partitions to other workers, as child jobs."""
+    write: Annotated[list[Write], Field(max_length=16)] = Field(default_factory=list)
+    """Outputs to write through connections, once the run has passed its checks."""
 
 
 class CompareRequest(Request):

@@ -15,6 +15,7 @@ from verbfleet.schemas.outputs import StoredOutputs, StoredPort
 from verbfleet.schemas.products import Comparison
 from verbfleet.schemas.requests import CompareRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.exchange import Exchange
 from verbfleet.verbs.common.paired_inputs import bind_side, changed_inputs
 from verbfleet.verbs.common.signing import Signer
 from verbfleet.verbs.run_recipe import receipt_of, tables_of
@@ -36,6 +37,7 @@ def compare_runs(request: CompareRequest, context: Context) -> Done:
     inputs = dict.fromkeys(SIDES, shared_inputs)
     if request.variant_inputs is not None:
         inputs["variant"], _ = read_inputs(request.variant_inputs, given["variant"], storage)
+    warnings += Exchange(context).read(*inputs.values())
     for side, other in (SIDES, SIDES[::-1]):
         with _naming(side):
             entries = bind_side(plans[side], inputs[side].inputs, plans[other], inputs[other].inputs)

@@ -11,7 +11,8 @@ from verbfleet.schemas.job import FollowUp
 from verbfleet.schemas.products import CompileReport
 from verbfleet.schemas.requests import CompileRequest
 from verbfleet.verbs.common.arguments import read_recipe
-from verbfleet.verbs.common.trial import try_on_head
+from verbfleet.verbs.common.exchange import Exchange
+from verbfleet.verbs.common.trial import HEAD_ROWS, try_on_head
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.endings import conclude
 from verbfleet.workflow.references import read_inputs_document
@@ -68,6 +69,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
         )
         return conclude(VERB, report, checks, details=details, warnings=plan.warnings, next=[follow_up])
     inputs = read_inputs_document(context.storage, request.inputs)
+    notes = Exchange(context).read(inputs, head=HEAD_ROWS)
     trial = try_on_head(plan, bind_entries(plan, inputs.inputs), context)
     return conclude(
         VERB,
@@ -75,7 +77,7 @@ def compile_twice(request: CompileRequest, context: Context) -> Done:
         checks,
         error=trial.fault,
         details=details,
-        warnings=trial.warnings,
+        warnings=[*notes, *trial.warnings],
         steps=trial.run.steps,
     )
 

@@ -15,6 +15,7 @@ from verbfleet.schemas.job import JobWarning, Receipt
 from verbfleet.schemas.products import RunReceipt
 from verbfleet.schemas.requests import RunRequest
 from verbfleet.verbs.common.arguments import keep_inputs, read_inputs, read_recipe
+from verbfleet.verbs.common.exchange import Exchange
 from verbfleet.verbs.common.fan_out import FanOut
 from verbfleet.verbs.common.signing import Signer
 from verbfleet.workflow.context import Context
@@ -32,12 +33,15 @@ def run_recipe(request: RunRequest, context: Context) -> Ending:
         raise Refusal("the bundled recipe does not compile to its pinned plan", code="plan_mismatch")
     recipe_ref = storage.keep_bytes(given.body)
     inputs, warnings = read_inputs(request.inputs, given, storage)
+    exchange = Exchange(context)
+    exchange.plan_writes(request.write, plan)
+    warnings += exchange.read(inputs, use_cache=request.use_cache)
     entries = bind_entries(plan, inputs.inputs)
     if unread := unread_tables(plan, inputs.inputs):
         message = clip(f"no step reads the inputs {', '.join(unread)}", 1000)
         warnings.append(JobWarning(code="unused_input", message=message))
     signer = Signer(context)
-    details = {"recipe_ref": recipe_ref, **tables_of(plan)}
+    details = {"recipe_ref": recipe_ref, **tables_of(plan), **exchange.details}
 
     cache = context.resources.cache if request.use_cache and not inputs.contains_personal_data else None
     fan_out = FanOut(context, request, plan, entries)
@@ -98,6 +102,7 @@ def run_recipe(request: RunRequest, context: Context) -> Ending:
         details={**details, "metrics": run.metrics, **pins, **_heads(outputs), **_column_orders(outputs)},
         sandbox=receipt.sandbox,
     )
+    exchange.write(done.findings, outputs)
     return replace(done, envelope=envelope)
 
 

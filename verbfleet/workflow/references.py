@@ -68,7 +68,7 @@ def read_output(storage: JobStorage, job_id: str, name: str) -> Any:
     port = _port(storage, job, name)
     if port.port_type == "dataset":
         return BlobRef.model_validate(_parquet(port, name))
-    return json.loads(b"".join(_json_pieces(storage, port)))
+    return json.loads(b"".join(json_pieces(storage, port)))
 
 
 def _as_input(storage: JobStorage, job: Job, name: str) -> Any:
@@ -81,10 +81,10 @@ def _as_input(storage: JobStorage, job: Job, name: str) -> Any:
         ]
         return files[0] if len(files) == 1 else {"$blobs": files}
     if port.port_type in ("text", "artifact"):
-        text = json.loads(b"".join(_json_pieces(storage, port)))
+        text = json.loads(b"".join(json_pieces(storage, port)))
         return {"$blob": storage.blobs.put(storage.scope, text.encode()), "format": "string"}
     with tempfile.TemporaryFile() as file:
-        file.writelines(_json_pieces(storage, port))
+        file.writelines(json_pieces(storage, port))
         file.seek(0)
         limit = storage.settings.max_input_bytes
         return {"$blob": storage.blobs.put_stream(storage.scope, file, limit), "format": "value"}
@@ -144,7 +144,7 @@ def _parquet(port: StoredPort, name: str) -> JsonObject:
     return {"$blob": parts[0].pin, "format": "parquet"}
 
 
-def _json_pieces(storage: JobStorage, port: StoredPort) -> Iterator[bytes]:
+def json_pieces(storage: JobStorage, port: StoredPort) -> Iterator[bytes]:
     parts = port.read_parts(partial(storage.blobs.get, storage.scope))
     if port.port_type == "records" and (columns := port.columns):  # Canonical JSON has sorted them.
         rows = map(json.loads, parts)

@@ -11,11 +11,13 @@ from tests.support.growth import TITLES, slug_node, slug_recipe
 from tests.support.recipes import AB
 from tests.support.servers import eventually
 from verbfleet.interfaces.api.app import create_app
+from verbfleet.schemas.connections import NewConnection
 
 SCOPE = "private-scope"
 NEEDS_NO_TOKEN = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
 NEEDS_OWNER = {"/v1/reviews/{review_pin}/adopt", "/v1/nodes/{node_id}/quarantine"}
 NEEDS_OWNER |= {"/v1/jobs/{job_id}", "/v1/scopes/{scope}"}  # For DELETE.
+NEEDS_OWNER |= {"/v1/connections", "/v1/connections/{connection}"}
 OPEN_JOB_ROUTES = ("answer", "cancel", "retry")
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
@@ -39,6 +41,8 @@ def ours(real):
         run = send(submit, "run-recipe", recipe=slug_recipe(), inputs={"raw_csv": {"$blob": blob}})
         unserved = {"recipe": AB, "meta": {"queue": "private-queue", "idempotency_key": "key"}}
         queued = submit.post("/v1/verbs/run-recipe", json=unserved).json()
+        connection = NewConnection(name="kept", url="/private-folder")
+        real.fleet.fleet.service(SCOPE).add_connection(connection)
         yield SimpleNamespace(**locals())
 
 
@@ -52,9 +56,12 @@ def walk(real, ours):
             node_id="text.slugify",
             review_pin=ours.accepted,
             scope=SCOPE,
+            connection="kept",
         )
         for method in route.methods:
             options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
+            if (method, path) == ("POST", "/v1/connections"):
+                options["json"] = {"name": "own", "url": "https://files.invalid/"}
             if path == "/v1/queries":
                 options["json"] = {"texts": ["select 1"]}
             if path == "/v1/receipts":

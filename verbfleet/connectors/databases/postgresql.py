@@ -8,6 +8,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.generators import send
 from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.json import JsonbDumper
@@ -15,10 +16,11 @@ from psycopg.types.json import JsonbDumper
 from verbfleet.connectors.addresses import POSTGRESQL_PORT, leads_into_the_fleet
 from verbfleet.connectors.databases.session import MARKER_COLUMNS, STATEMENT_FAILED, Params, Row, Session
 from verbfleet.connectors.databases.statements import with_parameters
-from verbfleet.connectors.link import DENIED, UNREACHABLE, Link
+from verbfleet.connectors.link import DENIED, SOURCE_NOT_FOUND, UNREACHABLE, Link
 from verbfleet.errors import Refusal
 
 LOCK_SECONDS = 60
+BATCH_BYTES = 1 << 18
 DEFAULTS = {
     "application_name": "verbfleet",
     "connect_timeout": "10",
@@ -145,6 +147,21 @@ class PostgresSession(Session):
                 remedy = f"To write only once, verbfleet needs this table, with rights on it: {create}"
                 raise Refusal(f"{refusal.message}. {remedy}", code=refusal.code) from None
 
+    def copy_out(self, statement: str, write: Callable[[list[Any]], None]) -> None:
+        """Pass on the lines of a COPY TO STDOUT, many at a time."""
+        with self.errors(), self.connection.cursor().copy(statement.encode()) as copy:
+            lines, size = [], 0
+            for line in copy:
+                lines.append(line)
+                if (size := size + len(line)) > BATCH_BYTES:
+                    write(lines)
+                    lines, size = [], 0
+            write(lines)
+
+    def flush(self) -> None:
+        """libpq would otherwise buffer all of a COPY that the server is slow to take."""
+        self.connection.wait(send(self.connection.pgconn))
+
     def lock(self, name: str) -> None:
         """Until the transaction ends. It serves where there is no table to lock yet."""
         self.execute("SELECT pg_advisory_xact_lock(hashtext('verbfleet'), hashtext(:name))", {"name": name})
@@ -163,7 +180,9 @@ class PostgresSession(Session):
                 raise self.link.refusal(
                     f"this use of it is read-only: {why}", "connection_read_only"
                 ) from None
-            raise self.link.refusal(why, STATEMENT_FAILED) from None
+            raise self.link.refusal(
+                why, SOURCE_NOT_FOUND if state == "42P01" and not self._writing else STATEMENT_FAILED
+            ) from None
 
 
 def _connect(link: Link) -> PulsingConnection:

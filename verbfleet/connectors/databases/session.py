@@ -8,7 +8,6 @@ from typing import Any
 from pydantic_core import to_json
 
 from verbfleet.connectors.link import Link
-from verbfleet.errors import Misconfigured
 
 Row = dict[str, Any]
 Params = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -56,20 +55,3 @@ class Session(ABC):
     def recorded(self, table: str, key: str) -> Any:
         found = self.execute(f"SELECT result FROM {table} WHERE key = :key", {"key": key})
         return json.loads(found[0]["result"]) if found else None
-
-
-def open_session(link: Link, *, writing: bool, timeout: float | None = None) -> Session:
-    """`timeout` bounds each statement, in seconds."""
-    if writing:
-        link.require_writable()
-    if link.connection.kind == "sqlite":
-        from verbfleet.connectors.databases.sqlite import SqliteSession
-
-        return SqliteSession(link, writing, timeout)
-    if link.connection.kind != "postgresql":
-        raise link.refusal(f"it is a {link.connection.kind} connection, and takes no SQL")
-    try:
-        from verbfleet.connectors.databases.postgresql import PostgresSession
-    except ImportError:
-        raise Misconfigured("PostgreSQL needs its driver: pip install 'verbfleet[postgres]'") from None
-    return PostgresSession(link, writing, timeout)

@@ -12,7 +12,6 @@ _NOT_CODE = {
         | (?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)""",
     "sqlite": rf"{_QUOTED} | `[^`]*`? | \[[^\]]*\]?",
 }
-_CLOSING = re.compile(r";[\s;]*(?:--[^\n']*\s*)*\Z")
 
 
 def quote(name: str) -> str:
@@ -35,5 +34,11 @@ def with_parameters(
     return re.sub(f"{_NOT_CODE[dialect]} | {parameter}", replaced, sql, flags=re.VERBOSE | re.DOTALL)
 
 
-def without_semicolon(sql: str) -> str:
-    return _CLOSING.sub("", sql)
+def without_semicolon(sql: str, dialect: str) -> str:
+    """Less those that close it, which only comments can follow."""
+
+    def blanked(found: re.Match[str]) -> str:
+        return (" " if found[0].startswith(("--", "/*")) else "x") * len(found[0])
+
+    code = re.sub(_NOT_CODE[dialect], blanked, sql, flags=re.VERBOSE | re.DOTALL)
+    return sql[: len(code.rstrip("; \t\r\n"))]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from verbfleet.connectors.databases.session import MARKERS, Params, Row, Session, open_session
+from verbfleet.connectors.databases.drivers import open_database
+from verbfleet.connectors.databases.session import MARKERS, Params, Row, Session
 from verbfleet.connectors.databases.statements import quote
 from verbfleet.connectors.link import Link
 
@@ -44,7 +45,7 @@ class Transaction:
 @contextmanager
 def transaction(link: Link, scope: str, timeout: float | None) -> Iterator[Transaction]:
     writing = link.connection.writable
-    with closing(open_session(link, writing=writing, timeout=timeout)) as session:
+    with closing(open_database(link, writing=writing, timeout=timeout).session) as session:
         session.begin()
         yield Transaction(session, scope)
         if writing:

@@ -45,7 +45,7 @@ def export(database: Database, dataset: Dataset, file_format: str) -> str:
         cells = [f"'{{' || concat_ws(',', {', '.join(members)}) || '}}'"]
         options = "HEADER false, QUOTE '', ESCAPE ''"
     else:
-        guard = _guarded if file_format == "csv" else str
+        guard = guarded if file_format == "csv" else str
         cells = [
             f"{_as_csv(cell, kind, guard)} AS {identifier(_header(database, name, guard))}"
             for cell, name, kind in columns
@@ -78,7 +78,7 @@ def _as_csv(cell: str, kind: str, guard: Any) -> str:
     return str(guard(f"{cell}::VARCHAR")) if kind in ("VARCHAR", "BLOB") or kind.startswith("ENUM") else cell
 
 
-def _guarded(text: str) -> str:
+def guarded(text: str) -> str:
     """An apostrophe keeps a spreadsheet from taking text for a formula."""
     is_number = f"regexp_full_match({text}, {literal(NEGATIVE_NUMBER)})"
     is_formula = f"regexp_matches({text}, {literal(FORMULA)}) AND NOT {is_number}"

@@ -27,7 +27,9 @@ def write_dataset(
         [(rows,)] = database.fetch(f"CREATE OR REPLACE TEMP TABLE {RESULT} AS {sql}", params)
         found = database.columns_of(RESULT)
         columns: Columns = tuple(
-            zip(_distinct(names or [name for name, _ in found]), (kind for _, kind in found), strict=True)
+            zip(
+                distinct_names(names or [name for name, _ in found]), (kind for _, kind in found), strict=True
+            )
         )
         cells = [
             f"{_stored(database, own, name, kind, unsigned_zeros)} AS {identifier(name)}"
@@ -51,7 +53,7 @@ def head_of(database: Database, dataset: Dataset, rows: int) -> Dataset:
     )
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
+def distinct_names(names: Sequence[str]) -> list[str]:
     taken: dict[str, str] = {}
     for name in names:
         given, count = name, 0

@@ -11,6 +11,7 @@ from verbfleet.interfaces.api.metrics import RequestMetrics, registry_for
 from verbfleet.interfaces.api.openapi import document_of, with_pack_verbs
 from verbfleet.interfaces.api.problems import handle_errors
 from verbfleet.interfaces.api.routes import (
+    connections,
     erasure,
     health,
     jobs,
@@ -52,6 +53,7 @@ def create_app(fleet: Fleet) -> FastAPI:
         stored,
         nodes,
         packs,
+        connections,
         recipes,
         schedules,
         webhooks,

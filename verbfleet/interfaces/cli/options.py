@@ -16,7 +16,12 @@ Actor = Annotated[
 Queue = Annotated[str | None, typer.Option(metavar="NAME", help="The queue to send the job to.")]
 Files = Annotated[
     list[str] | None,
-    typer.Option("--input", "-i", metavar="PORT=FILE", help="Feed a port from a file; - is standard input."),
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="PORT=FILE",
+        help="Feed a port from a file, folder or glob, - (standard input), or CONNECTION:QUERY or :PATH.",
+    ),
 ]
 InputsFile = Annotated[
     Path | None, typer.Option("--inputs", metavar="FILE.json", help="A JSON object of values by port.")

@@ -9,6 +9,7 @@ from rich.markdown import Markdown
 from rich.syntax import Syntax
 from rich.text import Text
 
+from verbfleet.interfaces.cli.exchange import show_exchange
 from verbfleet.interfaces.cli.render_datasets import show_dataset, show_dataset_change
 from verbfleet.interfaces.cli.render_fanout import show_batch, show_tuning
 from verbfleet.interfaces.cli.terminal import err, out, plain, printable, say, show_error, table
@@ -38,6 +39,7 @@ def show_job(job: Job) -> None:
         show_steps(job.steps)
     if job.result:
         _VIEWS.get(_view_of(job), _show_document)(job, job.result)
+    show_exchange(job)
     for warning in job.warnings:
         where = f"step {warning.step_id!r}: " if warning.code == "note" else ""
         say(plain("warning", "bold yellow"), where + warning.message, console=err)

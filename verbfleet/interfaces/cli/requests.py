@@ -14,6 +14,7 @@ from verbfleet.engine.compiler.diagnostics import closest
 from verbfleet.engine.compiler.entries import ports_named
 from verbfleet.engine.compiler.plan import Plan, compile_recipe
 from verbfleet.errors import Refusal
+from verbfleet.interfaces.cli.exchange import source_in
 from verbfleet.interfaces.cli.session import Session
 from verbfleet.interfaces.client.client import format_of, may_read_datasets
 from verbfleet.interfaces.client.manifests import SUFFIXES
@@ -144,7 +145,9 @@ def inputs_field(
         raise _usage("-i may name each port once, and standard input once")
     for port, _, path in bindings:
         try:
-            inputs.inputs[port] = _upload(session, path, head_only, may_read_datasets(recipe))
+            inputs.inputs[port] = source_in(session, path) or _upload(
+                session, path, head_only, may_read_datasets(recipe)
+            )
         except Refusal as refusal:
             raise Refusal(
                 f"input {_full_name(session, recipe, port)}: {refusal.message}", code=refusal.code

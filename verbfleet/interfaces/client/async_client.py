@@ -131,5 +131,8 @@ class AsyncClient:
     test_webhook = _threaded(Client.test_webhook)
     resend_to_webhook = _threaded(Client.resend_to_webhook)
     remove_webhook = _threaded(Client.remove_webhook)
+    connections = _threaded(Client.connections)
+    add_connection = _threaded(Client.add_connection)
+    remove_connection = _threaded(Client.remove_connection)
     erase = _threaded(Client.erase)
     erase_scope = _threaded(Client.erase_scope)

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -20,8 +20,10 @@ from verbfleet.interfaces.client.outputs import TABLES, Outputs, RecordsFormat
 from verbfleet.interfaces.client.pipelines import PipelineCalls
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
+from verbfleet.schemas.connections import Connection, NewConnection
 from verbfleet.schemas.documents import read_document
 from verbfleet.schemas.inputs import MAX_FILES, BlobRef, FileFormat, RunInputs
+from verbfleet.schemas.inputs import format_of as format_of
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, State
 from verbfleet.settings import load_settings
 from verbfleet.store.blobs.file_digests import FileDigests
@@ -32,15 +34,6 @@ UPLOAD_ABOVE_BYTES = 256 << 10
 RECIPE_FIELDS = ("recipe", "baseline", "variant")
 DATASET_NODES = ("sql.query", "validate.query", "ingest.dataset")
 INPUT_FIELDS = ("inputs", "example_inputs")
-FORMATS: dict[str, FileFormat] = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".xlsx": "xlsx",
-}
 
 
 class Client(PipelineCalls):
@@ -90,13 +83,16 @@ class Client(PipelineCalls):
         inputs: str | Mapping[str, Any] | None = None,
         *,
         use_cache: bool = True,
+        write: Sequence[Mapping[str, Any]] = (),
         timeout: float | None = None,
     ) -> Job:
         """Submit `run-recipe` and wait. See `job.succeeded` and `job.error` for how it went.
 
-        An input is a JSON value, a `Path`, or a Polars, pandas or Arrow table.
+        An input is a JSON value, a `Path`, a Polars, pandas or Arrow table, or a `$source`.
+        `write` lists outputs to write through connections, each `{output, to, target, mode, keys}`.
         """
-        request = {"recipe": recipe, "inputs": inputs, "use_cache": use_cache}
+        request: JsonObject = {"recipe": recipe, "inputs": inputs, "use_cache": use_cache}
+        request |= {"write": [dict(each) for each in write]} if write else {}
         return self.wait(self.submit("run-recipe", request), timeout=timeout)
 
     def job(self, job: Job | str) -> Job:
@@ -170,6 +166,30 @@ class Client(PipelineCalls):
     def erase_scope(self, scope: str) -> Erased:
         """Cancel and delete everything in this client's own scope, which must be named."""
         return self._transport.erase_scope(scope)
+
+    def connections(self) -> list[Connection]:
+        return self._transport.connections()
+
+    def add_connection(
+        self,
+        name: str,
+        url: str | os.PathLike[str],
+        *,
+        password_env: str | None = None,
+        header: str | None = None,
+        writable: bool = False,
+    ) -> Connection:
+        """Name a database, bucket, folder or web address for this scope, in place of any of that name.
+
+        `password_env` names the workers' variable that holds its secret.
+        """
+        given = {"name": name, "url": os.fspath(url), "password_env": password_env, "header": header}
+        return self._transport.add_connection(
+            NewConnection.parse(given | {"writable": writable}, "the connection")
+        )
+
+    def remove_connection(self, name: str) -> Connection:
+        return self._transport.remove_connection(name)
 
     def outputs(self, job: Job | str) -> dict[str, dict[str, Any]]:
         """Every terminal output of a run, by step and port, however large."""
@@ -328,10 +348,6 @@ def require_files(path: Path, found: Collection[str]) -> None:
         raise Refusal(cause, code="file_unreadable")
     if len(found) > MAX_FILES:
         raise TooLarge(f"{path} has {len(found):,} files, and one input takes at most {MAX_FILES:,}")
-
-
-def format_of(path: Path) -> FileFormat:
-    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "auto")
 
 
 def _id(job: Job | str) -> str:

@@ -18,6 +18,7 @@ from verbfleet.errors import Misconfigured, NotFound, Refusal, Unavailable
 from verbfleet.interfaces.client.http_errors import error_of
 from verbfleet.interfaces.client.http_pipelines import HttpPipelines
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
+from verbfleet.schemas.connections import Connection, NewConnection
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
@@ -113,6 +114,16 @@ class HttpTransport:
 
     def erase_scope(self, scope: str) -> Erased:
         return self._erase("scopes", scope)
+
+    def connections(self) -> list[Connection]:
+        return [Connection.model_validate(each) for each in self._call("GET", "connections").json()]
+
+    def add_connection(self, new: NewConnection) -> Connection:
+        body = _json(new.to_json(), "the connection")
+        return Connection.model_validate_json(self._call("POST", "connections", content=body).content)
+
+    def remove_connection(self, name: str) -> Connection:
+        return Connection.model_validate_json(self._call("DELETE", "connections", name, resend=False).content)
 
     def put_noun(self, document: Any) -> str:
         return str(self._call("POST", "nouns", content=_json(document, "the document")).json()["pin"])

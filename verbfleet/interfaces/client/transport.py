@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Protocol, Unpack
 
 from verbfleet.interfaces.client.pipelines import Pipelines
 from verbfleet.schemas.canonical import JsonObject
+from verbfleet.schemas.connections import Connection, NewConnection
 from verbfleet.schemas.contract import Contract
 from verbfleet.schemas.job import EntryWithValue, Erased, Job, JobFilter, JobPage
 from verbfleet.schemas.packs import VerbInfo, WorkerPacks
@@ -42,6 +43,12 @@ class Transport(Protocol):
     def erase(self, job_id: str) -> Erased: ...
 
     def erase_scope(self, scope: str) -> Erased: ...
+
+    def connections(self) -> list[Connection]: ...
+
+    def add_connection(self, new: NewConnection) -> Connection: ...
+
+    def remove_connection(self, name: str) -> Connection: ...
 
     def put_noun(self, document: Any) -> str: ...
 

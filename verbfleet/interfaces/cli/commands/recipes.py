@@ -19,6 +19,17 @@ def run(
     overrides: options.Overrides = None,
     out: options.OutFolder = None,
     records_format: options.OutFormat = None,
+    writes: Annotated[
+        list[str] | None,
+        typer.Option("--write", metavar="OUTPUT=CONNECTION:TARGET", help="Write to a table or a path."),
+    ] = None,
+    modes: Annotated[
+        list[str] | None, typer.Option("--mode", metavar="replace|append|merge", help="How --write writes.")
+    ] = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="COLUMN", help="A column by which a merge matches rows."),
+    ] = None,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compute and prove every step afresh.")
     ] = False,
@@ -30,6 +41,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run a recipe, and show its steps and report."""
+    from verbfleet.interfaces.cli.exchange import write_field
     from verbfleet.interfaces.cli.requests import inputs_field, run_fields
     from verbfleet.interfaces.cli.session import Session, finish
 
@@ -37,6 +49,7 @@ def run(
         named = run_fields(session, recipe, overrides)
         given = inputs_field(session, named["recipe"], files, inputs, personal_data=personal_data)
         request = {**named, "inputs": given, "use_cache": not no_cache}
+        request |= write_field(writes or [], modes or [], keys or [], records_format)
         job = session.perform(
             "run-recipe", request | ({"verify_equivalence": "full"} if full_proof else {}), queue
         )
