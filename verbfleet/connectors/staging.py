@@ -57,7 +57,7 @@ class Staging(ExitStack):
         reply = self.ask("import_rows", path=seen_as, columns=columns, longest_line=spool.longest_line)
         path.unlink()
         manifest = self._files.receive(reply["dataset"])
-        self._files.store(manifest)
+        self._files.storing(manifest)()
         return manifest
 
     def dataset(self, manifest: JsonObject) -> "Rows":

@@ -54,12 +54,14 @@ class Executor(DatasetOperations):
         self._held: Mapping[str, Json | None] = {}
         self._notes: dict[str, list[str]] = {}
         self._prover: Prover | None = None
+        self._is_between_jobs = self._has_seen_data = False
 
     def answer(self, request: Frame) -> Frame:
         """A failure names the `subject` that could not be made, if any, and leaves nothing held."""
         arguments = dict(request.header)
         data = dict(zip(arguments.pop("payloads", ()), request.payloads, strict=True))
         details: Json = {}
+        self._has_seen_data |= arguments["op"] not in ("read_queries", "forget")
         try:
             with self._using_database(arguments.pop("database", None)):
                 for pack in arguments.pop("packs", ()):
@@ -103,11 +105,15 @@ class Executor(DatasetOperations):
             self._prover = Prover(data["library"], data["wiring"])
 
     def do_forget(self) -> Frame:
-        if self._prover:
-            self._prover.close()
-        self._notes, self._prover = {}, None
-        self._close_database()
+        self._notes, self._is_between_jobs = {}, True
         return Frame({})
+
+    def tidy(self) -> None:
+        """Called after each reply, so that the worker does not wait for it."""
+        if self._is_between_jobs:
+            if self._has_seen_data:
+                self._renew_database()
+            self._prover, self._is_between_jobs, self._has_seen_data = None, False, False
 
     def do_self_test(self) -> Frame:
         """Each built-in node's contract as its code declares it, and the self-tests that it fails."""
@@ -263,3 +269,4 @@ def serve(requests: BinaryIO, replies: BinaryIO, level: str) -> None:
     send(Frame({"level": level}))
     while True:
         send(executor.answer(wire.decode(read)))
+        executor.tidy()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,19 +23,12 @@ from verbfleet.data.threads import WORTH_A_THREAD_ROWS
 Verdict = Callable[[Outputs], Json]
 """Takes the step's own outputs. Says how far it was `proved`, and names the `differing` ports."""
 
-HEADS_MEMORY_SHARE = 4
-
 
 class Prover:
     def __init__(self, library: bytes, wiring: bytes) -> None:
         self._emitted = dict(_library(library))
         exec(compile(wiring, "emitted wiring", "exec"), self._emitted)
         self._heads: dict[Dataset, Dataset] = {}
-        self._beside: Database | None = None
-
-    def close(self) -> None:
-        if self._beside:
-            self._beside.close()
 
     def begin(
         self, step: Json, values: Json, inputs: Json, rows: int | None, pool: ThreadPoolExecutor
@@ -69,10 +61,7 @@ class Prover:
 
     def _in_own_database(self, main: Database, prove: Callable[[], Json]) -> Json | None:
         """A connection serves one thread. None if this small one does not suffice."""
-        if self._beside is None:
-            memory = main.memory_bytes and main.memory_bytes // HEADS_MEMORY_SHARE
-            self._beside = replace(main, threads=1, spills=False, memory_bytes=memory, views={})
-        DATABASE.set(self._beside)
+        DATABASE.set(main.beside)
         try:
             return prove()
         except MemoryError:

@@ -71,7 +71,7 @@ class Workspace:
         """The two folders stay: the sandbox's rights are tied to them."""
         with disk_errors(self.path):
             for path in (*self.inputs.iterdir(), *self.scratch.iterdir()):
-                path.unlink()
+                path.unlink(missing_ok=True)  # The sandbox may be removing what it spilled.
 
     def remove(self) -> None:
         if self._janitor.returncode is None:

@@ -73,6 +73,12 @@ class Database:
         connection.execute("; ".join(setup))
         return connection
 
+    @cached_property
+    def beside(self) -> "Database":
+        """A small one for another thread, with a quarter of the memory."""
+        memory = self.memory_bytes and self.memory_bytes // 4
+        return replace(self, threads=1, spills=False, memory_bytes=memory, views={})
+
     @contextmanager
     def on_one_thread(self) -> Iterator["Database"]:
         """A database in which even a query that depends on the order of rows gives one result."""
@@ -83,8 +89,9 @@ class Database:
             alone.close()
 
     def close(self) -> None:
-        if connection := vars(self).pop("connection", None):
-            connection.close()
+        for name in ("connection", "beside"):
+            if opened := vars(self).pop(name, None):
+                opened.close()
         self.views.clear()
 
     def new_path(self) -> str:

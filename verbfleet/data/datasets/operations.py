@@ -37,13 +37,16 @@ CONVERSIONS = {"dataset": as_dataset, "records": as_records}
 class DatasetOperations:
     def __init__(self) -> None:
         self._database: Database | None = None
+        self._options: Json | None = None
         self._subject: str | None = None
         """The value or step that a failure would be about."""
 
     @contextmanager
     def _using_database(self, options: Json | None) -> Iterator[None]:
-        """The connection lasts for a job. It is made when a query first needs it."""
-        self._database = self._database or (Database(**options) if options else None)
+        """The connection lasts for a job. It is made when a query first needs it, if not before."""
+        if options and options != self._options:
+            self._close_database()
+            self._database, self._options = Database(**options), options
         token = DATABASE.set(self._database) if self._database else None
         try:
             yield
@@ -54,7 +57,15 @@ class DatasetOperations:
     def _close_database(self) -> None:
         if self._database:
             self._database.close()
-        self._database = None
+
+    def _renew_database(self) -> None:
+        """Between jobs. Closing and connecting take 70 ms, for which the next job then need not wait."""
+        if self._options:
+            had_beside = "beside" in vars(self._database)
+            self._close_database()
+            self._database = Database(**self._options)
+            for database in (self._database, *([self._database.beside] if had_beside else [])):
+                database.fetch("SELECT 1")
 
     def do_read_queries(self, texts: list[str]) -> Frame:
         return Frame({"found": [read_query(DATABASE.get().connection, text) for text in texts]})

@@ -15,8 +15,9 @@ class Background(ThreadPoolExecutor):
         super().__init__(threads, "background-writes")
         self._pending: deque[Future[None]] = deque()
 
-    def do(self, write: Callable[[], None], size: int) -> None:
-        if self._pending or size >= WORTH_A_THREAD_BYTES:
+    def do(self, write: Callable[[], None], size: int | None = None) -> None:
+        """Give no `size` for a write that waits for the disk, however small it is."""
+        if self._pending or size is None or size >= WORTH_A_THREAD_BYTES:
             self._pending.append(self.submit(write))
             self.wait(MOST_PENDING)
         else:

@@ -59,7 +59,13 @@ class Run(RunState):
             replace(context, pulse=self._pulse), plan, head=head, keep_copies=bool(cache)
         )
         self._inputs = Inputs(
-            context, entries, self._executor, self._cache, self._pace, may_write=not plan.has_adopted_code
+            context,
+            entries,
+            self._executor,
+            self._cache,
+            self._writes,
+            self._pace,
+            may_write=not plan.has_adopted_code,
         )
         self._schema_check = SchemaCheck(self, self._executor)
 
@@ -102,7 +108,7 @@ class Run(RunState):
         self.inputs = remembered or self._inputs.read()
         self._inputs.manifests = self.inputs["manifests"]
         if self._cache and not remembered and not self.plan.has_adopted_code:
-            self._cache.write({self._inputs_key: self.inputs})
+            self._writes.do(partial(self._cache.write, {self._inputs_key: self.inputs}), 0)
 
     def _obtain_steps(self) -> None:
         # A key is known only once the steps above have ended. An earlier run's keys spare a trip for each.
@@ -183,7 +189,7 @@ class Run(RunState):
         if self._cache and self._may_cache(step):
             for port in step.outputs:
                 if "manifest" in (stored := entry["ports"][port.port]):
-                    self._executor.files.store(stored["manifest"])
+                    self._writes.do(self._executor.files.storing(stored["manifest"]))
                 else:
                     self._executor.held[port.name] = stored
             # The key is made anew: a parent that had to be computed again may have given another output.
@@ -204,13 +210,13 @@ class Run(RunState):
 
         cache = self._cache if self._may_cache(step) else None
         work = PartitionedStep(
-            self, self._context, self._executor, self._inputs, cache, self._pace, step, split
+            self, self._context, self._executor, self._inputs, cache, self._writes, self._pace, step, split
         )
         self.found[step.step_id] = entry = work.compute(self._given(step), holding)
         if self.proving and step.step_id in self.seconds:
             self.proved_now.add(step.step_id)
         if cache:
-            cache.write({self._key(step): entry})
+            self._writes.do(partial(cache.write, {self._key(step): entry}), 0)
 
     def _hold_entries(self, step: PlanStep, but: str | None = None) -> None:
         for port in step.entries:
@@ -271,7 +277,7 @@ class Run(RunState):
             return dict(self.found[port.step_id]["ports"][port.port]["manifest"])
 
         if not all(self._context.blobs.reuse(self._context.scope, pin) for pin in pins_of([manifest()])):
-            self._holding([port], lambda: self._executor.files.store(manifest()))
+            self._holding([port], lambda: self._executor.files.storing(manifest())())
 
     def _described(self, port: PortRef) -> JsonObject | None:
         stored: JsonObject | None = self.found[port.step_id].get("ports", {}).get(port.port)

@@ -64,7 +64,7 @@ class ExecutorClient(ExitStack):
 
     def start(self) -> None:
         """Have the sandbox running, so that the next request's time is that of its own work."""
-        assert self._child
+        _ = self._child
 
     def hold_entry(self, entry: Entry) -> None:
         """Any but a dataset."""

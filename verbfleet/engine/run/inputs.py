@@ -1,10 +1,12 @@
 """Reads a run's inputs: their digest, and the dataset that each file bound to a table stands for."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from verbfleet.engine.cache.keys import dataset_key
 from verbfleet.engine.cache.steps import StepCache
 from verbfleet.engine.compiler.entries import Entry, unfit_entry
+from verbfleet.engine.run.background import Background
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ENTRY, ExecutorClient
 from verbfleet.engine.run.pace import Pace
@@ -22,6 +24,7 @@ class Inputs:
         entries: Mapping[str, Entry],
         executor: ExecutorClient,
         cache: StepCache | None,
+        writes: Background,
         pace: Pace,
         *,
         may_write: bool,
@@ -30,6 +33,7 @@ class Inputs:
         self._entries = entries
         self._executor = executor
         self._cache = cache
+        self._writes = writes
         self._pace = pace
         self._may_write = may_write
         self.manifests: dict[str, JsonObject] = {}
@@ -108,6 +112,6 @@ class Inputs:
             self._executor.files.drop(entry.pin, unless=[table["manifest"]])
         if self._cache and self._may_write:
             if entry.data is not None or pins_of([table["manifest"]]) != [entry.pin]:
-                self._executor.files.store(table["manifest"])
-            self._cache.write({dataset_key(self._context.scope, entry): table})
+                self._writes.do(self._executor.files.storing(table["manifest"]))
+            self._writes.do(partial(self._cache.write, {dataset_key(self._context.scope, entry): table}), 0)
         return table

@@ -8,6 +8,7 @@ from verbfleet.engine.cache.keys import partition_key
 from verbfleet.engine.cache.steps import StepCache
 from verbfleet.engine.compiler.entries import Entry
 from verbfleet.engine.compiler.plan import PlanStep
+from verbfleet.engine.run.background import Background
 from verbfleet.engine.run.context import RunContext
 from verbfleet.engine.run.executor_client import ENTRY, ExecutorClient, unrepeatable
 from verbfleet.engine.run.inputs import Inputs
@@ -31,6 +32,7 @@ class PartitionedStep:
     executor: ExecutorClient
     inputs: Inputs
     cache: StepCache | None
+    writes: Background
     pace: Pace
     step: PlanStep
     port: str
@@ -73,8 +75,8 @@ class PartitionedStep:
             found[keys[index]], seconds[keys[index]] = entry, entry.pop("seconds")
             if self.cache:
                 for stored in entry["ports"].values():
-                    self.executor.files.store(stored["manifest"])
-                self.cache.write({keys[index]: entry})
+                    self.writes.do(self.executor.files.storing(stored["manifest"]))
+                self.writes.do(partial(self.cache.write, {keys[index]: entry}), 0)
         earlier = run.partitions.get(step.step_id, Partitions(run=0, reused=0)).run
         count = min(len(keys), earlier + len(seconds))
         run.partitions[step.step_id] = Partitions(run=count, reused=len(keys) - count)

@@ -1,7 +1,8 @@
 """Moves datasets' parts between the blob store and a sandbox's workspace. Nothing here parses Parquet."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+import uuid
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from verbfleet.engine.run.context import RunContext
@@ -61,9 +62,19 @@ class WorkspaceFiles:
         manifest = {"columns": described["columns"], "rows": described["rows"], "parts": parts}
         return Manifest.parse(manifest, "the sandbox's reply", code="sandbox_fault").to_json()
 
-    def store(self, manifest: JsonObject) -> None:
-        for part in manifest["parts"]:
-            self._context.blobs.put_parquet(self._context.scope, part["pin"], self._file(part["pin"]))
+    def storing(self, manifest: JsonObject) -> Callable[[], None]:
+        """What puts a dataset in the blob store. Any thread may call it, even after its files are dropped."""
+        links = {pin: self._workspace.inputs / f"storing-{uuid.uuid4().hex}" for pin in pins_of([manifest])}
+        with disk_errors(self._workspace.path):
+            for pin, link in links.items():
+                link.hardlink_to(self._file(pin))
+
+        def store() -> None:
+            for pin, link in links.items():
+                self._context.blobs.put_parquet(self._context.scope, pin, link)
+                link.unlink()
+
+        return store
 
     def keep_only(self, pins: Collection[str]) -> None:
         for pin in self._placed - {*pins}:

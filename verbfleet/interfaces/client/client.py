@@ -4,7 +4,8 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -30,6 +31,7 @@ from verbfleet.store.blobs.file_digests import FileDigests
 
 UPLOAD_ABOVE_BYTES = 256 << 10
 """Larger literal inputs go to the blob store, which keeps job rows small and spares sending them twice."""
+UPLOADS_AT_ONCE = 4
 
 RECIPE_FIELDS = ("recipe", "baseline", "variant")
 DATASET_NODES = ("sql.query", "validate.query", "ingest.dataset")
@@ -249,11 +251,8 @@ class Client(PipelineCalls):
         path = Path(file)
         if (paths := files_at(path)) is not None:
             require_files(path, paths)
-            files = (
-                self.upload(one, file_format, dataset=True) | {"name": name[-200:]}
-                for name, one in paths.items()
-            )
-            return {"$blobs": list(files)}
+            files = _each(lambda one: self.upload(one, file_format, dataset=True), paths.values(), True)
+            return {"$blobs": [file | {"name": name[-200:]} for file, name in zip(files, paths, strict=True)]}
         with file_errors("read", path):
             stream = path.open("rb")
         with stream:
@@ -317,7 +316,11 @@ class Client(PipelineCalls):
         if not isinstance(inputs, Mapping):
             return inputs
         limit = min(UPLOAD_ABOVE_BYTES, self._settings.max_request_bytes // (2 * cases * len(inputs) or 1))
-        return {port: self._inline_or_uploaded(port, value, dataset, limit) for port, value in inputs.items()}
+        has_files = sum(isinstance(value, os.PathLike) for value in inputs.values()) > 1
+        values = _each(
+            lambda port: self._inline_or_uploaded(port, inputs[port], dataset, limit), inputs, has_files
+        )
+        return dict(zip(inputs, values, strict=True))
 
     def _inline_or_uploaded(self, port: str, value: Any, dataset: bool, limit: int) -> Any:
         if isinstance(value, os.PathLike):
@@ -340,6 +343,13 @@ def may_read_datasets(recipe: Any) -> bool:
     steps = recipe["steps"] if isinstance(recipe.get("steps"), list) else []
     found = (isinstance(s, Mapping) and ("sql" in s or s.get("node_id") in DATASET_NODES) for s in steps)
     return any(found) or may_read_datasets(recipe.get("recipe"))
+
+
+def _each(upload: Callable[[Any], Any], items: Iterable[Any], at_once: bool) -> list[Any]:
+    if not at_once:
+        return list(map(upload, items))
+    with ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
+        return list(pool.map(upload, items))
 
 
 def require_files(path: Path, found: Collection[str]) -> None:

@@ -45,6 +45,22 @@ class Folder:
             staged.write(data)
             return staged.publish_if_absent(path)
 
+    def link(self, source: Path, path: str) -> bool:
+        """Take over a finished file without copying it. False if it lies on another file system."""
+        draft, target = self.root / STAGING / uuid.uuid4().hex, self.root / path
+        with self.translate_errors():
+            _make_folder(draft.parent)
+            try:
+                draft.hardlink_to(source)
+            except OSError:
+                return False
+            sync(draft)
+            _make_folder(target.parent)
+            draft.replace(target)
+            sync(target.parent)
+            checked_files.mark_checked(target, target.stat())
+        return True
+
     def touch(self, path: str) -> bool:
         target = self.root / path
         with self.translate_errors(), suppress(FileNotFoundError), target.open("rb", buffering=0) as file:

@@ -40,7 +40,7 @@ class LocalBlobs:
                         touch(target)
                     return
                 target.unlink()
-        with target.open("x+b") as file, closing(self.blobs.stream(self.scope, pin)) as chunks:
+        with target.open("x+b") as file, closing(self.blobs.stream(self.scope, pin, trusting=True)) as chunks:
             for chunk in chunks:
                 self.pulse()
                 file.write(chunk)

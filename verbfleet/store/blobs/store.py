@@ -62,8 +62,10 @@ class Blobs:
         return pin
 
     def put_parquet(self, scope: str, pin: str, path: Path) -> None:
-        """Store a file whose pin the caller has just computed."""
-        if not self.reuse(scope, pin):
+        """Store a file whose pin the caller has just computed, and which nobody will write to."""
+        if self.reuse(scope, pin):
+            return
+        if not (isinstance(self.backend, Folder) and self.backend.link(path, _path(scope, pin))):
             with path.open("rb") as file, self.backend.stage() as staged:
                 while chunk := file.read(CHUNK_BYTES):
                     staged.write(chunk)
@@ -105,12 +107,16 @@ class Blobs:
     def get(self, scope: str, pin: str) -> bytes:
         return b"".join(self.stream(scope, pin))
 
-    def stream(self, scope: str, pin: str) -> Generator[bytes, None, None]:
-        """A missing blob raises at once. A damaged one raises in place of its last chunk."""
+    def stream(self, scope: str, pin: str, *, trusting: bool = False) -> Generator[bytes, None, None]:
+        """A missing blob raises at once. A damaged one raises in place of its last chunk.
+
+        With `trusting`, a file that was checked lately is not hashed again.
+        """
         file = self.backend.open(_path(scope, pin)) if is_pin(pin) else None
         if file is None:
             raise NotFound(f"there is no blob {clip(pin, 80)} in scope {scope!r}")
-        return self._checked(file, scope, pin)
+        was_checked = isinstance(self.backend, Folder) and is_checked(self.backend.root / _path(scope, pin))
+        return self._checked(file, scope, pin, verify=not (trusting and was_checked))
 
     def plain_file(self, scope: str, pin: str) -> Path | None:
         """Where the blob lies, if it is an uncompressed file in a folder."""
@@ -204,7 +210,7 @@ class Blobs:
             with suppress(OSError):
                 mark_checked(path := self.backend.root / _path(scope, pin), path.stat())
 
-    def _checked(self, file: BinaryIO, scope: str, pin: str) -> Generator[bytes, None, None]:
+    def _checked(self, file: BinaryIO, scope: str, pin: str, verify: bool) -> Generator[bytes, None, None]:
         digest = hashlib.sha256()
         last_chunk = b""
         with file:
@@ -213,10 +219,12 @@ class Blobs:
                 while chunk := plain.read(CHUNK_BYTES):
                     if last_chunk:
                         yield last_chunk
-                    digest.update(last_chunk := chunk)
+                    last_chunk = chunk
+                    if verify:
+                        digest.update(chunk)
             except zstandard.ZstdError:
                 raise self._move_damaged(scope, pin) from None
-        if f"sha256:{digest.hexdigest()}" != pin:
+        if verify and f"sha256:{digest.hexdigest()}" != pin:
             raise self._move_damaged(scope, pin)
         yield last_chunk
 

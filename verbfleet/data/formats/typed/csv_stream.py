@@ -34,7 +34,7 @@ from verbfleet.data.records.cells import (
 )
 from verbfleet.data.steps import collecting_notes, note
 
-SAMPLE_CHARS = 300_000
+SAMPLE_CHARS = 100_000
 TAIL_BYTES = 65_536
 FEW_VALUES, COMPARED_COLUMNS = 12, 20
 CLEAN, UNTIDY, ODD, UNFIT = 0, 1, 2, 4
@@ -101,10 +101,12 @@ def stream_regular_csv(
 
 def _reader(path: Path, layout: CsvLayout, raw: Mapping[str, str], types: Mapping[str, str]) -> str:
     columns = {cell: types.get(name, "VARCHAR") for name, cell in raw.items()}
+    # A thread reads a buffer at a time, so a smaller file needs smaller ones to keep the cores busy.
+    buffer = 8 << 20 if path.stat().st_size > 64 << 20 else 2 << 20
     return (
         f"read_csv({sql_path(path)}, columns = {columns}, header = false, skip = {layout.body.line - 1}, "
         f"delim = {sql_string(layout.delimiter)}, quote = '\"', escape = '\"', auto_detect = false, "
-        "strict_mode = true, compression = 'none', hive_partitioning = false, buffer_size = 8388608)"
+        f"strict_mode = true, compression = 'none', hive_partitioning = false, buffer_size = {buffer})"
     )
 
 
