@@ -14,6 +14,7 @@ from verbfleet.errors import VerbfleetError
 from verbfleet.interfaces.mcp import catalog, files, jobs, pipelines, queries
 from verbfleet.interfaces.mcp.base import Access, Picture, Started, Tool
 from verbfleet.interfaces.mcp.bounds import MAX_BYTES, Truncator
+from verbfleet.interfaces.mcp.connections import ListConnections
 from verbfleet.interfaces.mcp.verbs import tool_for
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact, require_json
@@ -27,7 +28,7 @@ verbfleet answers questions about data files by running recipes: JSON graphs of 
 nodes. Each run leaves a receipt that anyone can check.
 
 1. describe-file stores a file and gives its columns, and an `input` that stands for it. Where that tool is \
-absent, use upload-content and then describe-input.
+absent, use upload-content and then describe-input. For a database or a bucket, see list-connections.
 2. For one question, call query:
    {"sql": "select region, sum(quantity) as sold from orders group by all order by sold desc",
     "inputs": {"orders": <input>}, "chart": {"kind": "bar", "title": "Units sold"}}
@@ -56,6 +57,7 @@ TOOLS: tuple[type[Tool], ...] = (
     catalog.DescribeNode,
     catalog.ShowExamples,
     catalog.ReadNoun,
+    ListConnections,
     files.UploadContent,
     jobs.WaitForJob,
     jobs.GetJob,

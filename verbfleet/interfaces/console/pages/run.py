@@ -46,6 +46,7 @@ def run_view(visit: Visit, job: Job) -> dict[str, Any] | None:
         "step": step,
         "panel": step and _panel(step),
         "output_previews": _previews(visit, run, step),
+        "writable": [c.name for c in visit.service.connections() if c.writable and c.kind != "http"],
         "signed": visit.service.receipt(job.id) if job.receipt else None,
     }
 
