@@ -49,7 +49,8 @@ soak: .venv/.dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: .venv/.dev .venv-peers/.installed
-	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ARGS)
+	-@$(MAKE) --silent .venv-release/.installed
+	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python --release .venv-release/bin/verbfleet $(ARGS)
 
 lock: | $(BIN)/uv
 	printf '%s\n' '.[dev]' $(addprefix ./,$(PACKS)) | $(BIN)/uv pip compile - --universal --python-version 3.11 \
@@ -83,4 +84,12 @@ site_packages = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_pat
 .venv-peers/.installed: benchmarks/peers.lock | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers
 	$(call install,.venv-peers,--requirement benchmarks/peers.lock)
+	touch $@
+
+# Release 0.1.0, which the benchmark times the command against. A shallow clone lacks it, and goes without.
+.venv-release/.installed: | $(BIN)/uv
+	git cat-file -e 31f9486
+	$(PYTHON) -m venv .venv-release
+	git archive --prefix=source/ 31f9486 | tar -x -C .venv-release
+	$(call install,.venv-release,--constraint .venv-release/source/requirements.lock --editable .venv-release/source)
 	touch $@

@@ -3,47 +3,67 @@ import os
 import platform
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.fleet import through_a_fleet
-from benchmarks.peers import against_peers, at_scale
+from benchmarks import csv_files, fleet, partitions, queries, startup, triage, workflows
+from benchmarks.bench import Bench
 from benchmarks.report import Report
-from benchmarks.sql import against_duckdb, in_little_memory
-from benchmarks.startup import start_up
-from benchmarks.workflows import steps_beside_dbos, waiting_jobs
+
+PARTS = {
+    "queries": queries.beside_peers,
+    "daily": csv_files.one_more_day,
+    "large-csv": csv_files.one_large_file,
+    "scale": queries.at_scale,
+    "little-memory": queries.in_little_memory,
+    "triage": triage.beside_pandas,
+    "partitions": partitions.on_two_workers,
+    "startup": startup.whole_process,
+    "fleet": fleet.through_a_fleet,
+    "steps": workflows.steps_beside_dbos,
+    "waiting": workflows.waiting_jobs,
+}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
+    parser.add_argument("--data", type=Path, help="keep generated inputs in this folder, for the next run")
+    parser.add_argument("--repeat", type=int, default=1, help="multiply the number of rounds")
+    parser.add_argument("--small", action="store_true", help="try the benchmark itself, on little data")
+    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
+    parser.add_argument("--release", type=Path, help="the verbfleet command of release 0.1.0")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parts = ("sql", "sql-memory", "peers", "fleet", "scale", "steps", "waiting", "startup")
-    parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
-    parser.add_argument("--only", choices=parts, action="append", help="run just this part")
-    arguments = parser.parse_args()
-    if given := [name for name in os.environ if name.startswith("VERBFLEET_")]:
-        sys.exit(f"The benchmark measures the defaults; unset {', '.join(given)}.")
+    given = arguments()
+    if settings := [name for name in os.environ if name.startswith("VERBFLEET_")]:
+        sys.exit(f"The benchmark measures the defaults; unset {', '.join(settings)}.")
+    report, failed = Report(), []
     memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
-    print(f"{os.cpu_count()} cores, {memory}, {platform.machine()}, Python {platform.python_version()}\n")
-    report, wanted = Report(), arguments.only or parts
-    with tempfile.TemporaryDirectory() as folder:
-        if "sql" in wanted:
-            against_duckdb(report, Path(folder))
-        if "sql-memory" in wanted:
-            in_little_memory(report, Path(folder))
-        if "peers" in wanted:
-            against_peers(report, arguments.peers, Path(folder))
-        if "fleet" in wanted:
-            through_a_fleet(report, Path(folder))
-        if "scale" in wanted:
-            at_scale(report, Path(folder))
-        if "steps" in wanted:
-            steps_beside_dbos(report, arguments.peers, Path(folder))
-        if "waiting" in wanted:
-            waiting_jobs(report, Path(folder))
-    if "startup" in wanted:
-        start_up(report)
+    report.note(f"{os.cpu_count()} cores, {memory}, {platform.machine()}, Python {platform.python_version()}")
+    if given.small:
+        report.note("With --small the sizes are not the ones named, and the figures mean nothing.")
+    release = given.release.absolute() if given.release and given.release.exists() else None
+    with tempfile.TemporaryDirectory() as passing:
+        (data := (given.data or Path(passing)).absolute()).mkdir(parents=True, exist_ok=True)
+        for name in given.only or PARTS:
+            started = time.monotonic()
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+                try:
+                    PARTS[name](
+                        Bench(report, data, Path(scratch), given.peers, release, given.small, given.repeat)
+                    )
+                except SystemExit as failure:  # A wrong answer voids its own part, and not the others.
+                    report.note(f"The part `{name}` failed: {failure}")
+                    failed.append(name)
+            print(f"({name} took {time.monotonic() - started:.0f} s)\n", file=sys.stderr, flush=True)
     report.close()
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
 
 
 main()

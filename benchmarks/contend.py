@@ -1,49 +1,30 @@
-"""Times one tool in this process: a round for each file named on standard input, answered in JSON."""
+"""One tool's process. It makes each call that is pickled to its standard input, and answers with its time."""
 
 import importlib
-import json
+import os
+import pickle
 import sys
-import tempfile
 import time
-from pathlib import Path
-from typing import Any
 
-from benchmarks.contenders import Triage
-from benchmarks.data import BIAS, CHANGED_BIAS, write_events, write_owners
-
-CASES = {"cold": BIAS, "again": BIAS, "changed": CHANGED_BIAS}
+from benchmarks.contenders import Work
 
 
-def stored_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def one_round(triage: Triage, events: Path, owners: Path, rest_seconds: float) -> dict[str, Any]:
-    found: dict[str, Any] = {"reports": []}
-    for case, bias in CASES.items():
-        started = time.perf_counter()
-        found["reports"].append(triage(events, owners, bias))
-        found[case] = time.perf_counter() - started
-        time.sleep(rest_seconds)
-    return found
-
-
-def main(name: str, data: Path) -> None:
-    answers, sys.stdout = sys.stdout, sys.stderr
-    contender = importlib.import_module(f"benchmarks.contenders.with_{name}")
-    owners, rest = write_owners(data), getattr(contender, "REST_SECONDS", 0)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        triage = contender.start(Path(folder))
-        for seed in range(1000, 1003):
-            one_round(triage, write_events(data, 500, seed), owners, rest)
-        print("{}", file=answers, flush=True)
-        for line in sys.stdin:
-            before = stored_bytes(Path(folder))
-            found = one_round(triage, Path(line.strip()), owners, rest)
-            print(
-                json.dumps({**found, "stored": stored_bytes(Path(folder)) - before}), file=answers, flush=True
-            )
+def main(tool: str) -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever the tool prints must stay out of the answers.
+    module, work = importlib.import_module(f"benchmarks.contenders.with_{tool}"), Work()
+    while sys.stdin.buffer.peek(1):
+        method, arguments = pickle.load(sys.stdin.buffer)
+        started, value = time.perf_counter(), None
+        if method == "start":
+            work.close()
+            work = getattr(module, arguments[0])(*arguments[1:])
+        else:
+            value = getattr(work, method)(*arguments)
+        pickle.dump((time.perf_counter() - started, value), answers)
+        answers.flush()
+    work.close()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1])

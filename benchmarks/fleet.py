@@ -16,15 +16,15 @@ import psutil
 from sqlalchemy import text
 
 from benchmarks.bare import TABLES, Bare
+from benchmarks.bench import Bench
 from benchmarks.contenders.with_verbfleet import triage_request
 from benchmarks.data import BIAS, write_events, write_owners
-from benchmarks.report import Report
 from tests.support.fleet import RealFleet
 from tests.support.servers import Postgres
-from verbfleet import Client
+from verbfleet import Client, Job
 
-BURST, ROUNDS, IN_TURN = 1000, 7, 300
-COLD_JOBS, COLD_ROWS = 12, 100_000
+BURST, ROUNDS, IN_TURN = 500, 3, 200
+COLD_JOBS, COLD_ROWS = 8, 100_000
 
 
 class DurablePostgres(Postgres):
@@ -40,10 +40,10 @@ class Way:
     wait: Callable[[Any], Any]
     wait_all: Callable[[list[Any]], Any]
 
-    def rate(self) -> float:
+    def rate(self, burst: int) -> float:
         started = time.perf_counter()
-        self.wait_all([self.submit() for _ in range(BURST)])
-        return BURST / (time.perf_counter() - started)
+        self.wait_all([self.submit() for _ in range(burst)])
+        return burst / (time.perf_counter() - started)
 
     def latencies_ms(self) -> list[str]:
         times = []
@@ -68,12 +68,14 @@ def fleet_on(postgres: Postgres, folder: Path, **settings: Any) -> Iterator[tupl
             yield fleet, client
 
 
-def finished(client: Client, job: Any) -> None:
+def finished(client: Client, job: Any) -> Job:
     if not (found := client.wait(job, timeout=300)).succeeded:
         sys.exit(f"a job did not succeed: {found.error}")
+    return found
 
 
-def cached_jobs(report: Report, postgres: Postgres, data: Path) -> None:
+def cached_jobs(bench: Bench, postgres: Postgres) -> None:
+    report, data, burst = bench.report, bench.scratch, bench.size(BURST)
     request = triage_request(write_events(data, 7, 0).read_text(), write_owners(data).read_text(), BIAS)
     with fleet_on(postgres, data / "cached") as (fleet, client):
         worker = fleet.start_worker(concurrency=2)
@@ -95,10 +97,10 @@ def cached_jobs(report: Report, postgres: Postgres, data: Path) -> None:
                     lambda result: result.get(300),
                     lambda results: [result.get(300) for result in results],
                 )
-                ways = {"verbfleet": ours, "bare Celery": theirs}
+                ways = {"verbfleet": ours, "Bare Celery": theirs}
                 for way in ways.values():
                     way.wait_all([way.submit() for _ in range(50)])
-                rates = [[way.rate() for way in ways.values()] for _ in range(ROUNDS)]
+                rates = [[way.rate(burst) for way in ways.values()] for _ in bench.rounds(ROUNDS)]
                 medians = [statistics.median(column) for column in zip(*rates, strict=True)]
                 rows = [
                     [name, f"{rate:.0f}", *ways[name].latencies_ms()]
@@ -115,17 +117,17 @@ def cached_jobs(report: Report, postgres: Postgres, data: Path) -> None:
             "Redis": fleet.redis.process.pid,
         }
         before = {name: cpu_seconds(pid) for name, pid in parts.items()}
-        ours.rate()
-        costs = [f"{(cpu_seconds(pid) - before[name]) / BURST * 1000:.2f} ms" for name, pid in parts.items()]
+        ours.rate(burst)
+        costs = [f"{(cpu_seconds(pid) - before[name]) / burst * 1000:.2f} ms" for name, pid in parts.items()]
         report.table(
-            ["CPU per job", *parts], [["cached", *costs], ["cold, 7 rows", *_cold_costs(client, data, parts)]]
+            ["CPU per job", *parts], [["Cached", *costs], ["Cold, 7 rows", *_cold_costs(client, data, parts)]]
         )
 
 
 def _cold_costs(client: Client, data: Path, parts: dict[str, int]) -> list[str]:
     owners = write_owners(data).read_text()
     requests = [
-        triage_request(write_events(data, 7, seed).read_text(), owners, BIAS) for seed in range(1, 301)
+        triage_request(write_events(data, 7, seed).read_text(), owners, BIAS) for seed in range(1, 101)
     ]
     before = {name: cpu_seconds(pid) for name, pid in parts.items()}
     for job in [client.submit("run-recipe", request) for request in requests]:
@@ -146,48 +148,41 @@ def starting_on(cores: Iterable[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def cold_jobs(postgres: Postgres, data: Path, *, pinned: bool) -> list[float]:
-    """Jobs a second on one worker and on two, and the cores that the one used.
+def adding_a_worker(bench: Bench, postgres: Postgres) -> None:
+    """Cold jobs a second on one worker and on two, each held to a core.
 
     One queue has one worker and the other both, so that their rounds can alternate.
     """
-    cores = sorted(os.sched_getaffinity(0))
-    with fleet_on(postgres, data / f"cold-{pinned}", sandbox_threads=1) as (fleet, client):
-        with starting_on(cores[:1] if pinned else cores):
-            first = fleet.start_worker(queues=["one", "two"]).process.pid
-        with starting_on(cores[-1:] if pinned else cores):
-            fleet.start_worker(queues=["two"])
-        owners, seeds = client.upload(write_owners(data)), itertools.count()
+    cores, rows = sorted(os.sched_getaffinity(0)), bench.size(COLD_ROWS)
+    with fleet_on(postgres, bench.scratch / "cold", sandbox_threads=1) as (fleet, client):
+        for core, queues in ((cores[0], ["one", "two"]), (cores[-1], ["two"])):
+            with starting_on([core]):
+                fleet.launch_worker(queues=queues)
+        for worker in fleet.workers:
+            worker.wait_ready()
+        owners, seeds = client.upload(write_owners(bench.scratch)), itertools.count()
 
-        def measure(queue: str) -> tuple[float, float]:
-            files = [client.upload(write_events(data, COLD_ROWS, next(seeds))) for _ in range(COLD_JOBS)]
+        def rate(queue: str) -> float:
+            files = [client.upload(write_events(bench.data, rows, next(seeds))) for _ in range(COLD_JOBS)]
             requests = [
                 {**triage_request(events, owners, BIAS), "meta": {"queue": queue}} for events in files
             ]
-            started, used = time.perf_counter(), cpu_seconds(first)
+            started = time.perf_counter()
             for job in [client.submit("run-recipe", request) for request in requests]:
                 finished(client, job)
-            seconds = time.perf_counter() - started
-            return COLD_JOBS / seconds, (cpu_seconds(first) - used) / seconds
+            return COLD_JOBS / (time.perf_counter() - started)
 
-        measure("two")  # Warms both.
-        rounds = [(*measure("one"), measure("two")[0]) for _ in range(ROUNDS)]
-    one, busy, two = map(statistics.median, zip(*rounds, strict=True))
-    return [one, two, busy]
-
-
-def adding_a_worker(report: Report, postgres: Postgres, data: Path) -> None:
-    ways = {"held to a core each": True, "free to use any core": False}
-    found = {way: cold_jobs(postgres, data, pinned=pinned) for way, pinned in ways.items()}
-    report.table(
-        [f"Cold jobs of {COLD_ROWS:,} rows a second", "One worker", "Two workers", "Cores that one uses"],
-        ([way.capitalize(), *(f"{figure:.2f}" for figure in figures)] for way, figures in found.items()),
+        rate("two")  # Warms both.
+        rounds = [(rate("one"), rate("two")) for _ in bench.rounds(ROUNDS)]
+    one, two = map(statistics.median, zip(*rounds, strict=True))
+    bench.report.table(
+        ["Cold jobs a second", "One worker", "Two workers", "Gain"],
+        [[f"Triage of {rows:,} rows", *(f"{figure:.2f}" for figure in (one, two, two / one))]],
     )
-    for way, (one, two, _) in found.items():
-        report.at_least(f"Two workers over one, {way}", two / one, 1.6)
+    bench.report.at_least("Cold jobs: two workers over one", two / one, 1.6)
 
 
-def through_a_fleet(report: Report, data: Path) -> None:
+def through_a_fleet(bench: Bench) -> None:
     with DurablePostgres() as postgres:
-        cached_jobs(report, postgres, data)
-        adding_a_worker(report, postgres, data)
+        cached_jobs(bench, postgres)
+        adding_a_worker(bench, postgres)

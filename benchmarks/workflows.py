@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.bench import Bench
 from benchmarks.fleet import DurablePostgres, cpu_seconds, fleet_on
-from benchmarks.report import Report
 from tests.support.fleet import RealFleet
 from tests.support.packs import register
 from tests.support.servers import eventually
@@ -16,8 +16,8 @@ from tests.support.workload import count
 from verbfleet import Client
 from verbfleet.store.database.tables.jobs import jobs
 
-SIZES, ROUNDS = (1000, 10_000), 3
-WAITING, IDLE_SECONDS = 10_000, 15
+SIZES = (1000, 10_000)
+WAITING, IDLE_SECONDS = 10_000, 8
 
 
 @contextmanager
@@ -28,10 +28,11 @@ def _fleet(folder: Path) -> Iterator[tuple[DurablePostgres, RealFleet, Client]]:
         yield postgres, fleet, client
 
 
-def steps_beside_dbos(report: Report, python: str, folder: Path) -> None:
-    with _fleet(folder / "steps") as (postgres, _, client):
+def steps_beside_dbos(bench: Bench) -> None:
+    report, (few, many) = bench.report, map(bench.size, SIZES)
+    with _fleet(bench.scratch) as (postgres, _, client):
         command = [
-            python,
+            bench.peers_python,
             str(Path(__file__).with_name("contenders") / "with_dbos.py"),
             postgres.new_database(),
         ]
@@ -51,17 +52,16 @@ def steps_beside_dbos(report: Report, python: str, folder: Path) -> None:
             for way in ways.values():
                 way(50)
             rounds = [
-                {(name, size): way(size) for size in SIZES for name, way in ways.items()}
-                for _ in range(ROUNDS)
+                {(name, size): way(size) for size in (few, many) for name, way in ways.items()}
+                for _ in bench.rounds(1)
             ]
     took = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
-    few, many = SIZES
     report.table(
-        ["", *(f"{size:,} steps" for size in SIZES), "A step"],
+        ["", *(f"{size:,} steps" for size in (few, many)), "A step"],
         (
             [
                 name,
-                *(f"{took[name, size]:.2f} s" for size in SIZES),
+                *(f"{took[name, size]:.2f} s" for size in (few, many)),
                 f"{took[name, many] / many * 1000:.2f} ms",
             ]
             for name in ways
@@ -71,8 +71,9 @@ def steps_beside_dbos(report: Report, python: str, folder: Path) -> None:
     report.at_most("10,000 steps over 1,000", took["verbfleet", many] / took["verbfleet", few], 12)
 
 
-def waiting_jobs(report: Report, folder: Path) -> None:
-    with _fleet(folder / "waiting") as (postgres, fleet, client):
+def waiting_jobs(bench: Bench) -> None:
+    report, total = bench.report, bench.size(WAITING)
+    with _fleet(bench.scratch) as (postgres, fleet, client):
         parts = [fleet.workers[0].process.pid, postgres.process.pid, fleet.redis.process.pid]
 
         def load() -> list[float]:
@@ -82,11 +83,11 @@ def waiting_jobs(report: Report, folder: Path) -> None:
             return [(cpu_seconds(pid) - was) / IDLE_SECONDS for pid, was in zip(parts, before, strict=True)]
 
         loads = {"None": load()}
-        for number in range(WAITING):
+        for number in range(total):
             client.submit("bench.wait", {"count": number})
-        eventually(lambda: count(fleet.store, jobs.c.state == "waiting") == WAITING, "the jobs to wait", 900)
+        eventually(lambda: count(fleet.store, jobs.c.state == "waiting") == total, "the jobs to wait", 900)
         postgres.execute("CHECKPOINT")
-        loads[f"{WAITING:,}"] = load()
+        loads[f"{total:,}"] = load()
         slots = count(fleet.store, jobs.c.state == "running")
     rows = ([name, *(f"{share:.1%}" for share in shares)] for name, shares in loads.items())
     report.table(["Waiting jobs", "Worker's CPU", "PostgreSQL's", "Redis's"], rows)

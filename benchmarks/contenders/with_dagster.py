@@ -1,51 +1,56 @@
-"""Dagster assets, stored on disk.
+"""Dagster assets that make tables through its DuckDB resource, materialized in this process.
 
-Dagster does not skip a step by itself. When only the bias has changed it is told, as its users would tell
-it, to materialize just the score and what lies below.
+Each asset's code version is the digest of its query. As with "Materialize unsynced" in Dagster's own pages,
+only the assets whose last materialization had another version are run.
 """
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
+from dagster_duckdb import DuckDBResource
 
-from benchmarks.contenders import Triage, steps
+from benchmarks.contenders import Answers, Work
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 
 
-def start(folder: Path) -> Triage:
-    given: dict[str, Any] = {}
+def table(name: str, query: str) -> dg.AssetsDefinition:
+    @dg.asset(name=name, code_version=hashlib.sha256(query.encode()).hexdigest())
+    def make(duckdb: DuckDBResource) -> None:
+        with duckdb.get_connection() as database:
+            database.execute(f"create or replace table {name} as {query}")
 
-    def asset(name: str, compute: Callable[..., Any], *parents: str) -> dg.AssetsDefinition:
-        @dg.asset(name=name, ins={parent: dg.AssetIn() for parent in parents})
-        def step(**inputs):  # Dagster would check annotations against the values.
-            return compute(*(inputs[parent] for parent in parents))
+    return make
 
-        return step
 
-    assets = [
-        asset("events", lambda: steps.ingest(given["events"].read_text())),
-        asset("checked", steps.check, "events"),
-        asset("unique", steps.dedupe, "checked"),
-        asset("filled", steps.impute, "unique"),
-        asset("clamped", steps.clamp, "filled"),
-        asset("rated", steps.error_rate, "clamped"),
-        asset("standardized", steps.latency_z, "rated"),
-        asset("scored", lambda rows: steps.score(rows, given["bias"]), "standardized"),
-        asset("gated", steps.gate, "scored"),
-        asset("teams", lambda: steps.ingest(given["owners"].read_text())),
-        asset("enriched", steps.enrich, "gated", "teams"),
-        asset("summary", steps.summarize, "enriched"),
-        asset("report", steps.report, "summary", "gated"),
-    ]
-    instance = dg.DagsterInstance.local_temp(str(folder), overrides={"telemetry": {"enabled": False}})
-    quiet = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
+class Queries(Work):
+    def __init__(self, folder: Path, tables: Mapping[str, Path]) -> None:
+        self._instance = dg.DagsterInstance.local_temp(
+            str(folder), overrides={"telemetry": {"enabled": False}}
+        )
+        self._duckdb = DuckDBResource(database=str(folder / "bench.duckdb"))
+        with self._duckdb.get_connection() as database:
+            for name, path in tables.items():
+                database.execute(f"create view {name} as from '{path}'")
 
-    def triage(events: Path, owners: Path, bias: float) -> str:
-        only_bias = given.get("events") == events and given["bias"] != bias
-        given.update(events=events, owners=owners, bias=bias)
-        selection = dg.AssetSelection.assets("scored").downstream() if only_bias else None
-        result = dg.materialize(assets, instance=instance, selection=selection, run_config=quiet)
-        return str(result.output_for_node("report"))
+    def write(self, queries: Mapping[str, str]) -> None:
+        self._assets = {name: table(name, text) for name, text in queries.items()}
 
-    return triage
+    def run(self) -> int:
+        assets = self._assets.values()
+        last = self._instance.get_latest_materialization_code_versions([asset.key for asset in assets])
+        unsynced = [asset for asset in assets if last[asset.key] != asset.code_versions_by_key[asset.key]]
+        if unsynced:
+            dg.materialize(
+                unsynced, instance=self._instance, resources={"duckdb": self._duckdb}, run_config=QUIET
+            )
+        return len(unsynced)
+
+    def answers(self) -> Answers:
+        with self._duckdb.get_connection() as database:
+            return {name: database.table(name).fetchall() for name in self._assets}
+
+    def close(self) -> None:
+        self._instance.dispose()

@@ -1,23 +1,46 @@
-"""A Prefect flow whose tasks are cached by their inputs and source, on its temporary local server."""
+"""A Prefect flow on its temporary local server, with a task for each query, cached by inputs and source."""
 
-import os
+import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from benchmarks.contenders import Triage, steps
+import duckdb
+from prefect import flow, task
+from prefect.cache_policies import INPUTS, TASK_SOURCE
 
-REST_SECONDS = 2
-"""Between runs, and not timed. A server still recording the last run makes the next sleep and retry."""
+from benchmarks.contenders import Answers, Work
+
+REST_SECONDS = 1.5
+"""Before a run, and not timed. A server still recording the last run makes the next sleep and retry."""
 
 
-def start(folder: Path) -> Triage:
-    os.environ["PREFECT_HOME"] = str(folder)  # Read when Prefect is imported.
-    from prefect import flow, task
-    from prefect.cache_policies import INPUTS, TASK_SOURCE
+@task(cache_policy=INPUTS + TASK_SOURCE - "database", persist_result=True)
+def query(database: duckdb.DuckDBPyConnection, text: str, project: str) -> list[tuple[Any, ...]]:
+    return database.execute(text).fetchall()
 
-    tasks = steps.chain(task(cache_policy=INPUTS + TASK_SOURCE, persist_result=True))
 
-    @flow
-    def triage(events: Path, owners: Path, bias: float) -> str:
-        return tasks(events.read_text(), owners.read_text(), bias)
+@flow
+def all_queries(queries: dict[str, str], tables: dict[str, Path], project: str) -> tuple[Answers, int]:
+    with duckdb.connect() as database:
+        for name, path in tables.items():
+            database.execute(f"create view {name} as from '{path}'")
+        states = {name: query(database, text, project, return_state=True) for name, text in queries.items()}
+    ran = sum(state.name != "Cached" for state in states.values())
+    return {name: state.result() for name, state in states.items()}, ran
 
-    return triage
+
+class Queries(Work):
+    def __init__(self, folder: Path, tables: Mapping[str, Path]) -> None:
+        self._project, self._tables = str(folder), dict(tables)
+
+    def write(self, queries: Mapping[str, str]) -> None:
+        self._queries = dict(queries)
+        time.sleep(REST_SECONDS)
+
+    def run(self) -> int:
+        self._rows, ran = all_queries(self._queries, self._tables, self._project)
+        return ran
+
+    def answers(self) -> Answers:
+        return self._rows
