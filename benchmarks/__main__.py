@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import csv_files, fleet, partitions, queries, startup, triage, workflows
+from benchmarks import console, csv_files, fleet, partitions, queries, startup, triage, workflows
 from benchmarks.bench import Bench
 from benchmarks.report import Report
 
@@ -24,14 +24,17 @@ PARTS = {
     "fleet": fleet.through_a_fleet,
     "steps": workflows.steps_beside_dbos,
     "waiting": workflows.waiting_jobs,
+    "console": lambda bench: console.console_pages(bench.report, bench.scratch),
 }
+ON_REQUEST = {"little-memory-10": lambda bench: queries.in_little_memory(bench, scale=10)}
+ALL = PARTS | ON_REQUEST
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
+    parser.add_argument("--only", choices=ALL, action="append", help="run just this part")
     parser.add_argument("--data", type=Path, help="keep generated inputs in this folder, for the next run")
-    parser.add_argument("--repeat", type=int, default=1, help="multiply the number of rounds")
+    parser.add_argument("--rounds", type=int, help="of each measurement, in place of the few that it has")
     parser.add_argument("--small", action="store_true", help="try the benchmark itself, on little data")
     parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
     parser.add_argument("--release", type=Path, help="the verbfleet command of release 0.1.0")
@@ -54,8 +57,8 @@ def main() -> None:
             started = time.monotonic()
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
                 try:
-                    PARTS[name](
-                        Bench(report, data, Path(scratch), given.peers, release, given.small, given.repeat)
+                    ALL[name](
+                        Bench(report, data, Path(scratch), given.peers, release, given.small, given.rounds)
                     )
                 except SystemExit as failure:  # A wrong answer voids its own part, and not the others.
                     report.note(f"The part `{name}` failed: {failure}")

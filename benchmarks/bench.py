@@ -16,10 +16,10 @@ class Bench:
     peers_python: str
     release_command: Path | None
     small: bool
-    repeat: int
+    asked_rounds: int | None
 
     def size(self, full: int) -> int:
         return max(full // 100, 1) if self.small else full
 
     def rounds(self, usual: int) -> range:
-        return range(self.repeat * (1 if self.small else usual))
+        return range(self.asked_rounds or (1 if self.small else usual))

@@ -86,13 +86,13 @@ def at_scale(bench: Bench) -> None:
     )
 
 
-def in_little_memory(bench: Bench) -> None:
+def in_little_memory(bench: Bench, scale: int = 1) -> None:
     if not (queries := _queries(bench)):
         return
-    rows = []
-    for scale in (1, 10) if bench.repeat > 1 else (1,):
-        rows.append(["22 queries", str(scale), *_figures(_within(bench, "768MiB", scale, queries, 1))])
-        rows.append(["Sorting lineitem", str(scale), *_figures(_sorting(bench, "768MiB", scale))])
+    rows = [
+        ["22 queries", str(scale), *_figures(_within(bench, "768MiB", scale, queries, 1))],
+        ["Sorting lineitem", str(scale), *_figures(_sorting(bench, "768MiB", scale))],
+    ]
     bench.report.table(["In a sandbox of 768 MiB", "Scale", "Time", "Peak memory"], rows)
 
 
