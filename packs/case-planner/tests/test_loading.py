@@ -105,6 +105,15 @@ def test_a_markdown_file_may_hold_several_cases_with_shared_preconditions():
     assert "no steps" in cases[2].problem
 
 
+def test_other_labels_become_notes_and_columns_may_only_hint_at_a_part():
+    case = one("- **Test Steps:**\n1. Pay\n- **Expected Result:** Paid\n- **Actual Result:** Passed\n")
+    assert (parts(case), case.notes) == (([], ["Pay"], ["Paid"]), ["**Actual Result:** Passed"])
+    case = one(
+        "| ID / 优先级 | 前置条件 | 用户操作步骤 | 核对与期望结果 |\n|-|-|-|-|\n| S1 | 有货 | 下单 | 成功 |"
+    )
+    assert parts(case) == (["有货"], ["下单"], ["成功"])
+
+
 def test_a_table_of_data_stays_with_its_section():
     case = one(
         "## Preconditions\n| name | price |\n|-|-|\n| Mug | 6 |\n## Steps\n1. Buy\n## Test data\nCoupon X1"

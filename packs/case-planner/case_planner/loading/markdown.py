@@ -10,7 +10,16 @@ from markdown_it.tree import SyntaxTreeNode
 
 from case_planner.cases import Case, Step
 from case_planner.loading import features, tables
-from case_planner.loading.sections import MARKER, Section, items, labelled, row_text, section_of, unmarked
+from case_planner.loading.sections import (
+    MARKER,
+    Section,
+    items,
+    labelled,
+    row_text,
+    section_hinted,
+    section_of,
+    unmarked,
+)
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["code", "lheading", "reference"])
 _ID_AND_TITLE = re.compile(r"([A-Za-z]+[-_]?[\w-]*\d)\s*(?:[:：.、–—-]\s*|\s+)(.+)", re.ASCII)
@@ -49,7 +58,7 @@ def _whole_cases(block: Block) -> list[Case]:
     if block.kind == "feature":
         return features.read_feature(block.text)
     if block.kind == "table" and not _is_vertical(block.rows):
-        sections = set(map(section_of, block.rows[0]))
+        sections = {section_of(name) or section_hinted(name) for name in block.rows[0]}
         if sections & {"id", "title", "preconditions"}:
             return tables.read_table(block.rows) or []
     return []
@@ -78,7 +87,8 @@ def _split(blocks: list[Block]) -> list[list[Block]]:
     cases = [
         (start, part)
         for start, part in parts
-        if start in heads or (part[0].level == level and any(block.section for block in part))
+        if start in heads
+        or (part[0].level == level and any(block.section in ("preconditions", "expected") for block in part))
     ]
     return [blocks[: cases[0][0]], *(part for _, part in cases)]
 
@@ -197,11 +207,11 @@ def _heading(text: str, level: int) -> Iterator[Block]:
         yield Block("section", match[1] or " ", level, "steps")
     elif (section := section_of(text)) in ("preconditions", "steps", "expected"):
         yield Block("section", level=level, section=section)
-    elif (label := labelled(text)) and label[0] not in ("id", "title"):
+    elif (label := labelled(text)) and label[0] in ("preconditions", "steps", "expected"):
         yield Block("section", level=level, section=label[0])
         yield from _paragraph(label[1])
     else:
-        yield Block("heading", label[1] if label else text, level)
+        yield Block("heading", label[1] if label and label[0] in ("id", "title") else text, level)
 
 
 def _item(item: SyntaxTreeNode, *, numbered: bool) -> Iterator[Block]:
@@ -216,7 +226,7 @@ def _item(item: SyntaxTreeNode, *, numbered: bool) -> Iterator[Block]:
         first = label[1]
     # With no blank line above it, the next label reads as part of the last item.
     stop = next((i for i, line in enumerate(rest) if _opens_section(line, item)), len(rest))
-    if text := "\n".join([re.sub(r"^\[[ xX]\] ", "", first), *rest[:stop]]).strip():
+    if text := "\n".join([unmarked(re.sub(r"^\[[ xX]\] ", "", first)), *rest[:stop]]).strip():
         yield Block("numbered" if numbered else "text", text)
     yield from _paragraph("\n".join(rest[stop:]))
 
@@ -227,7 +237,8 @@ def _opens_section(line: str, item: SyntaxTreeNode) -> bool:
         return item.next_sibling is None and not any(
             labelled(each) for other in item.siblings[:-1] for each in _text(other).split("\n")
         )
-    return bool(label and label[0] in ("preconditions", "steps", "expected"))
+    is_bold = line.startswith(("**", "__", "【"))
+    return bool(label and (is_bold or label[0] in ("preconditions", "steps", "expected")))
 
 
 def _paragraph(text: str) -> Iterator[Block]:
@@ -237,7 +248,7 @@ def _paragraph(text: str) -> Iterator[Block]:
         if label := labelled(line):
             yield Block("section", section=label[0])
             open_block = None
-            if label[0] in ("id", "title", "number", "data"):
+            if label[0] in ("id", "title", "number", "data", "note"):
                 yield Block("text", label[1] if label[0] in ("id", "title") else line)
                 continue
             line = label[1]

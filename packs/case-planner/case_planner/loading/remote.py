@@ -85,7 +85,7 @@ def _case(record: Any, system: CaseSystem) -> Case:
         return Case(id=as_text(record))
     parts: Json = {}
     for name, value in record.items():
-        if (section := section_of(name)) and value and section != "number":
+        if (section := section_of(name)) and value and section not in ("number", "note"):
             parts.setdefault(section, value)
     parts |= {section: _field(record, path) for section, path in system.fields.items()}
     listed = parts.pop("steps") if isinstance(parts.get("steps"), list) else None

@@ -7,7 +7,7 @@ from typing import Literal
 
 from case_planner.cases import Step
 
-Section = Literal["id", "title", "preconditions", "steps", "expected", "number", "data"]
+Section = Literal["id", "title", "preconditions", "steps", "expected", "number", "data", "note"]
 
 _NAMES: dict[Section, str] = {
     "id": "id, caseid, testid, testcaseid, tcid, key, issuekey, caseno, testcaseno, casenumber, "
@@ -21,12 +21,19 @@ _NAMES: dict[Section, str] = {
     "stepstoreproduce, stepstoexecute, stepsstep, stepsseparated, testscriptstepbystepstep, when, act, "
     "步骤, 测试步骤, 操作步骤, 执行步骤, 用例步骤, 步骤描述, 操作, 操作描述",
     "expected": "expected, expectedresult, expectedoutcome, expectedbehavior, expectedbehaviour, "
-    "expectation, stepexpected, stepsexpectedresult, testscriptstepbystepexpectedresult, then, assert, "
-    "预期, 预期结果, 期望, 期望结果, 预期输出",
+    "expectation, stepexpected, stepsexpectedresult, testscriptstepbystepexpectedresult, then, "
+    "assert, assertion, 预期, 预期结果, 期望, 期望结果, 预期输出",
     "number": "#, no, number, stepno, step#, stepnumber, 序号, 步骤号, 步骤编号, 步骤序号",
     "data": "data, testdata, input, inputdata, testscriptstepbysteptestdata, 测试数据, 输入数据, 输入",
+    "note": "note, comment, remark, description, objective, purpose, priority, status, actual, actualresult, "
+    "postcondition, cleanup, teardown, 备注, 说明, 优先级, 实际结果, 后置条件",
 }
 _SECTIONS = {name: section for section, names in _NAMES.items() for name in names.split(", ")}
+_HINTS: dict[Section, str] = {
+    "expected": r"\bexpected\b|预期|期望",
+    "preconditions": r"\bpre-?conditions?\b|前置|前提",
+    "steps": r"\bsteps\b|步骤",
+}
 _NUMERALS = "一二三四五六七八九十"
 
 MARKER = re.compile(
@@ -48,6 +55,13 @@ def section_of(name: str) -> Section | None:
         if found := _SECTIONS.get(word) or _SECTIONS.get(word.removesuffix("s")):
             return found
     return None
+
+
+def section_hinted(name: str) -> Section | None:
+    """For a column whose name only has a known word in it, such as `Expected engine status`."""
+    if re.match(r"(?i)\W*(id|编号)\b", name):
+        return "id"
+    return next((section for section, words in _HINTS.items() if re.search(words, name, re.IGNORECASE)), None)
 
 
 def labelled(line: str) -> tuple[Section, str] | None:

@@ -14,7 +14,7 @@ from verbfleet import Refusal
 
 from case_planner.base import clip
 from case_planner.cases import Case, Step
-from case_planner.loading.sections import Section, items, paired, row_text, section_of
+from case_planner.loading.sections import Section, items, paired, row_text, section_hinted, section_of
 
 Rows = list[list[str]]
 
@@ -119,7 +119,7 @@ def _case(header: list[str], sections: list[Section | None], rows: Rows) -> Case
         case.steps += steps
         case.expected += expected
         for name, section, cell in zip(header, sections, row, strict=False):
-            is_note = section is None or (section == "data" and data)
+            is_note = section in (None, "note") or (section == "data" and data)
             if is_note and cell and (note := row_text([name], [cell])) not in case.notes:
                 case.notes.append(note)
     return case
@@ -128,15 +128,22 @@ def _case(header: list[str], sections: list[Section | None], rows: Rows) -> Case
 def _columns(header: list[str], body: Rows) -> list[Section | None]:
     """Of two columns that could hold one part, the first with content does. The other is a note."""
     sections: list[Section | None] = []
-    for index, name in enumerate(header):
-        section, cells = section_of(name), [row[index] for row in body if row[index:] and row[index]]
+    for index, section in enumerate(_sections(header)):
+        cells = [row[index] for row in body if row[index:] and row[index]]
         if section == "steps" and cells and all(re.fullmatch(r"(?i)(step )?\d+\.?", cell) for cell in cells):
             section = "number"
         sections.append(section if cells and (section == "number" or section not in sections) else None)
     if "steps" not in sections and "number" in sections:  # `Step | Description | Expected`
-        described = [name.lower() in ("description", "描述") for name in header]
+        described = [name.strip("*").lower() in ("description", "描述") for name in header]
         sections = ["steps" if found else each for found, each in zip(described, sections, strict=True)]
     return sections
+
+
+def _sections(header: list[str]) -> list[Section | None]:
+    """A name that only hints at a part counts if no column has the part's own name, and some have others'."""
+    named = [section_of(name) if len(name) < 80 else None for name in header]
+    hinted = [section_hinted(name) if any(named) and len(name) < 40 else None for name in header]
+    return [own or (None if hint in named else hint) for own, hint in zip(named, hinted, strict=True)]
 
 
 def _cell(sections: list[Section | None], row: list[str], section: Section) -> str:
@@ -145,7 +152,7 @@ def _cell(sections: list[Section | None], row: list[str], section: Section) -> s
 
 def _header(rows: Rows) -> tuple[int, int]:
     """The likeliest header's index, and how many of its columns are known: 0 if none holds steps."""
-    found = [{section_of(cell) for cell in row if len(cell) < 80} - {None} for row in rows]
+    found = [set(_sections(row)) - {None} for row in rows]
     counts = [len(sections) if "steps" in sections else 0 for sections in found] or [0]
     return counts.index(max(counts)), max(counts)
 
