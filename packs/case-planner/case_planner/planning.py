@@ -44,8 +44,7 @@ class Planning:
         self._made: dict[str, tuple[str, Made]] = {}
         self._unavailable: dict[str, Finding] = {}
 
-    def run(self, *, fresh: bool, ask_again: bool) -> tuple[Json, str]:
-        """The manifest and the document."""
+    def run(self, *, fresh: bool, ask_again: bool) -> tuple[Draft, Document]:
         flow = self._flow
         self._generation, judgment = flow.step("recall", recall, flow, self._case.key, self._memory, fresh)
         findings: list[Finding] = []
@@ -74,7 +73,7 @@ class Planning:
             self._unavailable.clear()
         flow.step("remember", remember, flow, self._memory, judgment)
         self._warn(draft)
-        return draft.manifest(), document.text
+        return draft, document
 
     def _make(self, name: str, tool: Tool, target: Target, arguments: Json) -> Made | Finding:
         flow = self._flow

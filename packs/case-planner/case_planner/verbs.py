@@ -67,6 +67,8 @@ class Plan(Model):
     manifest: Json
     document: str
     """The text of `case-executable.md`."""
+    answer: Json
+    """The parse-case answer that it rests on."""
     context: BusinessContext | None = None
 
 
@@ -107,8 +109,14 @@ def plan(flow: Flow, request: PlanRequest) -> Plan:
         case = _plannable(cases[0])
         shared = _prepare(flow, request, request.tools)
     planning = Planning(flow, case, shared.toolbox, shared.context, shared.requirements)
-    manifest, document = planning.run(fresh=shared.fresh, ask_again=shared.ask_again)
-    return Plan(case=case.id, manifest=manifest, document=document, context=shared.context)
+    draft, document = planning.run(fresh=shared.fresh, ask_again=shared.ask_again)
+    return Plan(
+        case=case.id,
+        manifest=draft.manifest(),
+        document=document.text,
+        answer=draft.judgment.reading.brief(),
+        context=shared.context,
+    )
 
 
 @pack.verb("dispatch")

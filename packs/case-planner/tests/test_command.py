@@ -128,6 +128,15 @@ def test_a_batch_writes_what_is_done_and_planning_again_gives_the_same_bytes(com
     assert (files_in("out"), shop.counts()) == (written, counts)
 
 
+def test_an_edit_to_a_recorded_answer_is_not_passed_over(command):
+    line = "cases/partial-refunds.md --tools tools.yaml --answers answers"
+    assert command(line)[::2] == (0, "")
+    Path("answers/partial-refunds/parse-case.json").write_text('{"actions": [{"step": 1, "manual": true}]}')
+    assert "add --ask-again" in command(line)[2]
+    status, out, _ = command(f"{line} --ask-again --json")
+    assert (status, json.loads(out)["question"]["context"]["round"]) == (11, 2)
+
+
 def test_the_readmes_tools_file_and_answer_are_valid():
     import yaml
 

@@ -70,7 +70,11 @@ def workbook(**sheets):
     ],
 )
 def test_markdown_is_read_however_it_is_laid_out(text):
-    for data in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16")):
+    for data in (
+        text.replace(" ", "\xa0").encode(),
+        text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.encode("utf-16"),
+    ):
         case = one(data)
         assert (case.id, case.title, parts(case)) == ("case", "Refund", WANTED)
 
@@ -215,7 +219,7 @@ def test_an_id_cannot_leave_the_output_folder():
         ("a.csv", b"", "it is empty"),
         ("a.feature", b"", "it is empty"),
         ("a.md", b"# Only a title", "it has no steps"),
-        ("a.md", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "not UTF-8 text"),
+        ("a.md", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "save it as UTF-8 text"),
         ("a.md", b"Steps: " + b"x" * 60_000, "the limit is 50,000"),
         ("a.feature", b"Feature: a\n Scenario: b\n  When c\n  nonsense", r"not valid Gherkin.*\(4:3\)"),
         ("a.csv", b"a,b\n1,2", "no row names a column of steps"),

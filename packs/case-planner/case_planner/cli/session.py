@@ -5,13 +5,14 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from verbfleet import Client, Job, Question, Refusal
 
 from case_planner.answers import Reading
-from case_planner.base import as_text
+from case_planner.base import Json, as_text
 from case_planner.cases import folder_name
 from case_planner.cli.requests import read_answer
 from case_planner.verbs import MAX_CASES
@@ -102,6 +103,7 @@ class Session:
             folder, manifest = self._out / folder_name(result["case"]), result["manifest"]
             _write(folder / "case-executable.md", result["document"])
             _write(folder / "manifest.json", _json(manifest))
+            self._warn_if_unused(result)
             counts = [
                 _counted(len(manifest["entities"]), "entity", "entities"),
                 _counted(len(manifest["actions"]), "command", "commands"),
@@ -110,6 +112,18 @@ class Session:
             ]
             lines.append(f"planned {folder}: {', '.join(filter(None, counts))}")
         return lines
+
+    def _warn_if_unused(self, result: Json) -> None:
+        """A planned case asks nothing, so an edit to its recorded answer would pass unnoticed."""
+        if (
+            self._answers
+            and (path := self._answers / folder_name(result["case"]) / "parse-case.json").exists()
+        ):
+            with suppress(Refusal):
+                if _same(read_answer(path), result["answer"]):
+                    return
+            message = f"{path} is not the answer that the plan rests on; to use it, add --ask-again"
+            say(f"warning[answer_unused]: {message}", to=sys.stderr)
 
     def _question(self, job: Job) -> Iterator[str]:
         if (question := job.question) is None:

@@ -1,6 +1,7 @@
 """Reads cases from files, pasted text and case systems."""
 
 import re
+import unicodedata
 from collections import Counter
 from pathlib import PurePosixPath
 
@@ -57,16 +58,19 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     """UTF-8, or else what Excel and Notepad write on English and Chinese systems."""
     from charset_normalizer import from_bytes
 
+    text: str | None
     try:
         text = data.decode(encoding or "utf-8")
     except LookupError:
         raise Refusal(f"there is no encoding {encoding!r}; try gb18030 or windows-1252") from None
     except UnicodeError:
         match = None if encoding else from_bytes(data, cp_isolation=["utf_16", "gb18030", "cp1252"]).best()
-        text = "\0" if match is None else str(match)
-    if "\0" in text:
-        raise Refusal(f"it is not {encoding or 'UTF-8'} text; save it as UTF-8, or name its --encoding")
-    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        text = None if match is None else str(match)
+    if text is None or "\0" in text:
+        cause = "it holds NUL bytes" if text else f"it is not {encoding or 'UTF-8'} text"
+        raise Refusal(f"{cause}; save it as UTF-8 text, or name its --encoding")
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff")).replace("\xa0", " ")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def named(cases: list[Case], stem: str, source: CaseSource) -> list[Case]:

@@ -226,7 +226,7 @@ def _item(item: SyntaxTreeNode, *, numbered: bool) -> Iterator[Block]:
         first = label[1]
     # With no blank line above it, the next label reads as part of the last item.
     stop = next((i for i, line in enumerate(rest) if _opens_section(line, item)), len(rest))
-    if text := "\n".join([unmarked(re.sub(r"^\[[ xX]\] ", "", first)), *rest[:stop]]).strip():
+    if text := "\n".join([re.sub(r"^(\[[ xX]\] (\d+\. )?|- )", "", first), *rest[:stop]]).strip():
         yield Block("numbered" if numbered else "text", text)
     yield from _paragraph("\n".join(rest[stop:]))
 
