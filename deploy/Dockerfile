@@ -4,7 +4,7 @@ WORKDIR /source
 COPY LICENSE README.md pyproject.toml requirements.lock ./
 COPY verbfleet verbfleet
 RUN python -m venv /opt/verbfleet \
-    && /opt/verbfleet/bin/pip install --no-cache-dir --constraint requirements.lock '.[postgres,s3]'
+    && /opt/verbfleet/bin/pip install --no-cache-dir --constraint requirements.lock '.[openlineage,postgres,s3]'
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home verbfleet \

@@ -273,6 +273,10 @@ class Job(Findings):
     finished_at: datetime | None = None
     """When it ended."""
 
+    def as_resolved(self, recipe: Any) -> Any:
+        """A `recipe` field of its request, with the version that a published name then stood for."""
+        return next((each for each in self.recipe_versions if each.partition("@")[0] == recipe), recipe)
+
     @property
     def ended(self) -> bool:
         return self.state in FINAL_STATES

@@ -11,7 +11,7 @@ from verbfleet.settings import Settings
 def real(tmp_path_factory):
     """`verbfleet serve` in front of Redis, PostgreSQL and a worker. Tests keep to scopes of their own."""
     folder = tmp_path_factory.mktemp("real")
-    with RealFleet(folder, database_url=shared(Postgres).new_database()) as fleet:
+    with RealFleet(folder, database_url=shared(Postgres).new_database(), allowed_hosts="127.0.0.1") as fleet:
         fleet.store.database.migrate()
         worker = fleet.launch_worker()
         with ServeProcess(fleet.env, folder / "api.log", database=fleet.store.database) as server:

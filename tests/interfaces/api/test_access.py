@@ -18,8 +18,22 @@ NEEDS_NO_TOKEN = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
 NEEDS_OWNER = {"/v1/reviews/{review_pin}/adopt", "/v1/nodes/{node_id}/quarantine"}
 NEEDS_OWNER |= {"/v1/jobs/{job_id}", "/v1/scopes/{scope}"}  # For DELETE.
 NEEDS_OWNER |= {"/v1/connections", "/v1/connections/{connection}"}
+NEEDS_OWNER |= {"/v1/recipes", "/v1/recipes/{recipe}", "/v1/recipes/{recipe}/rollback", "/v1/apply"}
+NEEDS_OWNER |= {
+    "/v1/schedules",
+    *(f"/v1/schedules/{{schedule}}{end}" for end in ("", "/pause", "/resume", "/backfill")),
+}
+NEEDS_OWNER |= {"/v1/webhooks", *(f"/v1/webhooks/{{webhook}}{end}" for end in ("", "/test", "/resend"))}
 OPEN_JOB_ROUTES = ("answer", "cancel", "retry")
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+OWN_RECIPE = slug_recipe() | {"recipe_id": "own", "steps": slug_recipe()["steps"][:1]}
+SCHEDULE = {"name": "own", "cron": "@yearly", "request": {"recipe": AB}, "paused": True}
+BODIES = {
+    "/v1/recipes": OWN_RECIPE,
+    "/v1/drafts": {"name": "own", "document": {}},
+    "/v1/schedules": SCHEDULE,
+    "/v1/apply": {"recipes": {"own.json": OWN_RECIPE}},
+}
 
 
 def send(http, verb, **request):
@@ -43,6 +57,15 @@ def ours(real):
         queued = submit.post("/v1/verbs/run-recipe", json=unserved).json()
         connection = NewConnection(name="kept", url="/private-folder")
         real.fleet.fleet.service(SCOPE).add_connection(connection)
+        owner.post(
+            "/v1/recipes", json=slug_recipe() | {"recipe_id": "kept", "title": "private-title"}
+        ).raise_for_status()
+        submit.post(
+            "/v1/drafts", json={"name": "kept", "document": {"title": "private-title"}}
+        ).raise_for_status()
+        owner.post("/v1/schedules", json=SCHEDULE | {"name": "kept"}).raise_for_status()
+        hook = f"{real.url}/healthz?private-path"
+        owner.post("/v1/webhooks", json={"name": "kept", "url": hook}).raise_for_status()
         yield SimpleNamespace(**locals())
 
 
@@ -56,12 +79,16 @@ def walk(real, ours):
             node_id="text.slugify",
             review_pin=ours.accepted,
             scope=SCOPE,
-            connection="kept",
+            **dict.fromkeys(("connection", "recipe", "draft", "schedule", "webhook"), "kept"),
         )
         for method in route.methods:
             options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
             if (method, path) == ("POST", "/v1/connections"):
                 options["json"] = {"name": "own", "url": "https://files.invalid/"}
+            if method == "POST" and path in BODIES:
+                options["json"] = BODIES[path]
+            if (method, path) == ("POST", "/v1/webhooks"):
+                options["json"] = {"name": "own", "url": f"{real.url}/healthz"}
             if path == "/v1/queries":
                 options["json"] = {"texts": ["select 1"]}
             if path == "/v1/receipts":
@@ -111,6 +138,11 @@ def test_only_the_owners_routes_refuse_the_lower_roles(real, ours):
         assert refused == NEEDS_OWNER
     assert "owner" in assert_problem(ours.review.post("/v1/nodes/text.slugify/quarantine"), 403)
     assert ours.submit.get("/v1/nodes/text.slugify").json()["quarantined"] is False
+
+
+def test_only_an_owner_sees_a_webhooks_path(real, ours):
+    assert ours.owner.get("/v1/webhooks/kept").json()["url"] == ours.hook
+    assert ours.review.get("/v1/webhooks/kept").json()["url"] == f"{real.url}/…"
 
 
 def test_deciding_a_review_needs_the_review_role_by_every_way(real, ours):

@@ -3,12 +3,24 @@ import re
 import pytest
 
 from tests.support.console import SALES, report_recipe, settled
-from verbfleet.interfaces.console.pages import editor, inbox, job, jobs, outputs, recipes, signin
+from verbfleet.interfaces.console.pages import (
+    editor,
+    inbox,
+    job,
+    jobs,
+    library,
+    opening,
+    outputs,
+    saving,
+    schedules,
+    signin,
+    webhooks,
+)
 from verbfleet.store.database.tokens import Tokens
 
 ROUTES = [
     (method, route.path)
-    for page in (editor, inbox, job, jobs, outputs, recipes, signin)
+    for page in (editor, inbox, job, jobs, library, opening, outputs, saving, schedules, signin, webhooks)
     for route in page.router.routes
     for method in route.methods
 ]
@@ -16,7 +28,10 @@ POSTS = [path for method, path in ROUTES if method == "POST"]
 
 
 def filled(path, job_id="any", pin="any"):
-    return path.format(job_id=job_id, pin=pin, name="gate.rejected", what="job", index=0)
+    action = "save" if path.startswith("/saving") else "remove"
+    return path.format(
+        action=action, reference="any@1", job_id=job_id, pin=pin, name="gate.rejected", what="job", index=0
+    )
 
 
 def test_every_page_asks_a_stranger_to_sign_in(person, stranger):
@@ -101,7 +116,9 @@ def test_another_scope_finds_nothing(person, service):
     key = outsider.key()
     for method, path in ROUTES:
         if "{" in path:
-            response = outsider.http.request(method, filled(path, run.id, pin), data={"form_key": key})
+            response = outsider.http.request(
+                method, filled(path, run.id, pin), params={"step": "any"}, data={"form_key": key}
+            )
             assert response.status_code == 404, path
     assert run.id not in outsider.get("/").text
 

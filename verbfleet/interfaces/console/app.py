@@ -18,11 +18,14 @@ from verbfleet.interfaces.console.pages import (
     inbox,
     job,
     jobs,
+    library,
     opening,
     outputs,
-    recipes,
+    saving,
+    schedules,
     signin,
     verbs,
+    webhooks,
 )
 from verbfleet.interfaces.console.visit import Visit
 
@@ -33,7 +36,20 @@ def mount_console(app: FastAPI) -> None:
     """`app` is what `api.app.create_app` made."""
     console = FastAPI(openapi_url=None, redirect_slashes=False)
     console.state.authenticator = app.state.authenticator
-    for page in (signin, jobs, job, outputs, inbox, recipes, opening, editor, verbs):
+    for page in (
+        signin,
+        jobs,
+        job,
+        outputs,
+        inbox,
+        library,
+        opening,
+        editor,
+        saving,
+        schedules,
+        webhooks,
+        verbs,
+    ):
         console.include_router(page.router)
     console.mount("/static", _Assets(directory=Path(__file__).with_name("static")))
     for kind in (VerbfleetError, HTTPException, RequestValidationError, Exception):

@@ -45,6 +45,8 @@ class Draft(Document):
     samples: dict[str, Given] = Field(default_factory=dict)
     """The `sample_inputs` that it came with."""
     trials: list[Trial] = Field(default_factory=list)
+    saved_as: str | None = None
+    """The name of the saved draft that this is a state of."""
     notes: list[str] = Field(default_factory=list)
     """What had to be changed to open it."""
 

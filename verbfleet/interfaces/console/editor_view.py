@@ -45,6 +45,7 @@ def show_editor(
         pending=next((job for job in jobs if job and not job.ended), None),
         has_loose_ends=without_loose_ends(draft.recipe, catalog) != draft.recipe,
         is_changed=is_changed or draft.original_inputs not in (None, draft.run_inputs(catalog)),
+        is_saved=any(saved.pin == pin for saved in visit.service.pipelines.library.drafts()),
         refusal=refusal,
     )
 

@@ -89,7 +89,9 @@ class PastRun:
 
 
 def _given_recipe(visit: Visit, job: Job) -> GivenRecipe:
-    return read_recipe(visit.service.request(job.id).get("recipe", {}), _storage(visit))
+    request = visit.service.request(job.id)
+    given = read_recipe(job.as_resolved(request.get("recipe", {})), _storage(visit))
+    return given.with_overrides(request.get("overrides") or {})
 
 
 def _storage(visit: Visit) -> JobStorage:

@@ -47,7 +47,7 @@ class PublishRecipe(Tool):
 
 
 class AddSchedule(Tool, NewSchedule):
-    """Have a verb's request sent at set times."""
+    """Have a verb's request sent at set times, such as a published recipe run on a connection's data."""
 
     tool_name = "add-schedule"
     read_only = False

@@ -287,11 +287,17 @@ def job_of(row: Row, findings: Findings | None = None) -> Job:
         fields[name] = columns[name] and datetime.fromtimestamp(columns[name], UTC)
     fields["question"] = columns["question"] and _question_of(row)
     fields["progress"] = columns["progress"] and json.loads(columns["progress"])
-    fields["recipe_versions"] = sorted({*json.loads(columns["recipe_versions"] or "{}").values()})
+    fields["recipe_versions"] = _versions_of(columns["recipe_versions"])
     fields["labels"] = json.loads(columns["labels"] or "{}")
     if fields["progress"] and fields["state"] != "running":
         fields["progress"]["done"] = fields["progress"]["total"] - columns["open_children"]
     return Job.model_validate(fields)
+
+
+def _versions_of(resolved: str | None) -> list[str]:
+    """Those that a name alone stood for come first."""
+    pairs = sorted(json.loads(resolved).items(), key=lambda pair: "@" in pair[0]) if resolved else []
+    return list(dict.fromkeys(version for _, version in pairs))
 
 
 def _question_of(row: Row) -> Question:

@@ -34,7 +34,7 @@ router = APIRouter()
 
 @router.get("/editor/{pin}")
 def editor_page(visit: SignedIn, pin: str, step: str | None = None) -> Response:
-    return show_editor(visit, pin, Editing(visit, _load(visit, pin), step))
+    return show_editor(visit, pin, Editing(visit, load_draft(visit, pin), step))
 
 
 @router.get("/catalog")
@@ -46,7 +46,7 @@ def search(visit: SignedIn, words: Annotated[str, Query(max_length=200)] = "") -
 @router.post("/editor/{pin}/query")
 def check_query(visit: SignedIn, form: Posted, pin: str, step: str) -> JsonObject:
     """What is wrong with a query that is still being typed. Nothing is stored."""
-    draft = _load(visit, pin)
+    draft = load_draft(visit, pin)
     draft.step(step).params["sql"] = text_of(form, "sql")
     return Editing(visit, draft, step).query_fault or {}
 
@@ -54,7 +54,7 @@ def check_query(visit: SignedIn, form: Posted, pin: str, step: str) -> JsonObjec
 @router.post("/editor/{pin}")
 def change(visit: SignedIn, form: PostedWithFiles, pin: str, step: str | None = None) -> Response:
     """Whichever button was pressed, what was typed and chosen is applied first. A file is always kept."""
-    draft = _load(visit, pin)
+    draft = load_draft(visit, pin)
     try:
         new_table = _take_inputs(visit, draft, form)
         pin, editing = _save(visit, draft), Editing(visit, draft, step)
@@ -71,14 +71,14 @@ def change(visit: SignedIn, form: PostedWithFiles, pin: str, step: str | None = 
             _preview_unasked(visit, draft, selected)
         return _act(visit, draft, selected, button, step, text_of(form, "place") == "between")
     except VerbfleetError as error:
-        problem, unsaved = problem_of(error), Editing(visit, _load(visit, pin), step)
+        problem, unsaved = problem_of(error), Editing(visit, load_draft(visit, pin), step)
         unsaved.panel.read(form)
         return show_editor(visit, pin, unsaved, status=problem.status, refusal=problem.detail)
 
 
 def applied(visit: Visit, form: FormData, pin: str, step: str | None) -> Draft:
     """The draft as the editor's form has it, for a button that posts elsewhere."""
-    _take_inputs(visit, draft := _load(visit, pin), form)
+    _take_inputs(visit, draft := load_draft(visit, pin), form)
     (editing := Editing(visit, draft, step)).apply(form)
     for field in editing.panel.fields.values():
         if field.faults:
@@ -134,7 +134,7 @@ def _act(
     service, catalog = visit.service, visit.catalog
     request = {"recipe": draft.recipe.to_json(), "inputs": draft.run_inputs(catalog)}
     if action == "download":
-        text = pretty(_document(visit, draft)) + "\n"
+        text = pretty(document_of(visit, draft)) + "\n"
         return download(iter([text.encode()]), f"{draft.recipe.recipe_id}.json", "application/json")
     if action == "run":
         return visit.go("jobs", service.submit("run-recipe", request).id)
@@ -190,7 +190,7 @@ def _preview_unasked(visit: Visit, draft: Draft, step_id: str | None) -> None:
         _preview(visit, draft, step_id)
 
 
-def _document(visit: Visit, draft: Draft) -> JsonObject:
+def document_of(visit: Visit, draft: Draft) -> JsonObject:
     """The recipe as a file has it: beside its samples, if it came with any that it still takes."""
 
     def written(value: Any) -> Any:
@@ -204,7 +204,7 @@ def _document(visit: Visit, draft: Draft) -> JsonObject:
     return {"recipe": draft.recipe.to_json(), "sample_inputs": samples} if samples else draft.recipe.to_json()
 
 
-def _load(visit: Visit, pin: str) -> Draft:
+def load_draft(visit: Visit, pin: str) -> Draft:
     return Draft.parse(json.loads(visit.service.noun(pin)), "the draft at this address")
 
 

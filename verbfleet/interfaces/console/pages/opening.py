@@ -48,6 +48,7 @@ def start_from_job(visit: SignedIn, _: Posted, job_id: str) -> Response:
     made = result.get("best_recipe_ref") or (job.result_pin if "recipe" in result else None)
     sent = job.details.get("recipe_ref") if job.verb == "run-recipe" and request.get("overrides") else None
     recipe_value = made or sent or request.get("recipe") or request.get("variant") or request.get("baseline")
+    recipe_value = job.as_resolved(recipe_value)
     if not isinstance(recipe_value, str | dict):
         raise Conflict(f"job {job.id} has no recipe to edit")
     keys = ("variant_inputs", "inputs", "example_inputs")
