@@ -81,7 +81,7 @@ def test_a_histogram_of_one_value_or_none(chart):
 def test_a_large_scatter_chart_says_that_it_is_a_sample(chart):
     points = chart("select n, 2 * n from range(20000) t(n)", kind="scatter")
     assert len(points) == 5000 and all(y == 2 * x for x, y in points) and points[-1][0] > 19_900
-    assert chart.spec["title"]["subtitle"] == "5,000 of 20,000 points"
+    assert chart.spec["title"]["text"] == "5,000 of 20,000 points"
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,8 @@ def test_a_profile_agrees_with_pythons_own_figures(database):
     assert wind["mean"] == pytest.approx(statistics.mean(speeds), abs=1e-9)
     assert wind["distinct"] == len(set(speeds)) and sum(wind["histogram"]) == profile["rows"] == len(DAYS)
     assert dict(columns["weather"]["common"]) == Counter(day["weather"] for day in DAYS)
+    days = run_node("agg.profile", {"rows": database.run("select n % 31 from range(62) t(n)")}, {})["profile"]
+    assert days["columns"][0]["histogram"] == [2] * 31
     assert (columns["date"]["type"], columns["date"]["max"]) == ("DATE", "2015-12-31")
 
 

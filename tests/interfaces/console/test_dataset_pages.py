@@ -1,6 +1,7 @@
 from tests.support.console import MARKUP, Tags, settled
 from tests.support.datasets import sql
-from tests.support.recipes import recipe
+from tests.support.recipes import recipe, step
+from tests.support.servers import eventually
 from verbfleet.interfaces.console.draft import Draft
 from verbfleet.interfaces.exports.formats import FORMATS
 from verbfleet.schemas.recipe import Recipe
@@ -36,6 +37,27 @@ def test_a_run_shows_its_graph_types_pages_inner_outputs_and_exports(person, ser
     assert "Works on the result of step 1" in runbook
     for name in FORMATS:
         assert someone.get(f"/jobs/{job.id}/download/{name}").status_code == 200
+
+
+def test_a_datasets_columns_are_profiled_and_its_chart_is_shown_and_saved(person, service):
+    steps = (
+        sql("few", "select id, note from orders where id < 3"),
+        step("chart", "format.chart", {"rows": "few.rows"}, x="id", y=["id"], title=MARKUP),
+        step("report", "format.report", {"rows": "few.rows", "chart": "chart.chart"}, text=MARKUP),
+    )
+    request = {"recipe": recipe(*steps, outputs=["few.rows", "report.report_md"]), "inputs": INPUTS}
+    someone, job = person(), settled(service, "run-recipe", request)
+    columns = f"/jobs/{job.id}/outputs/few.rows/columns"
+    eventually(lambda: "Counting" not in page(someone, columns), "the profile")
+    assert "idBIGINT03021" in page(someone, columns).replace(" ", "")  # Nulls, distinct, range, mean.
+    assert (
+        "vega" not in page(someone, f"/jobs/{job.id}") + someone.get(f"/jobs/{job.id}/download/runbook").text
+    )
+    _, picture = Tags(someone.get(f"/jobs/{job.id}").text).named("img")
+    drawn = someone.get(picture["src"].removeprefix("/console"))
+    assert drawn.headers["content-type"] == "image/svg+xml" and MARKUP in Tags(drawn.text).text
+    refused = someone.get(f"/jobs/{job.id}/outputs/few.rows/download", params={"format": "png"})
+    assert refused.status_code == 422 and "not a chart" in refused.text
 
 
 def test_a_comparison_shows_the_changed_cells(person, service):

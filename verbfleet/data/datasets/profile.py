@@ -60,22 +60,31 @@ def _profile(database: Database, table: str, cell: str, kind: str, exact: bool) 
         shown = groups if groups[0][2] <= FEW_VALUES else [g for g in groups[:COMMON_VALUES] if g[1] > 1]
         found |= {"distinct": groups[0][2], "estimated": False, "common": [[v, n] for v, n, _ in shown]}
     if low is not None and 0 < high - low < math.inf and (is_number or "common" not in found):
-        found |= _distribution(database, source, place.format(finite), low, high, is_number)
+        unit = 86_400 if kind == "DATE" else 1 if "INT" in kind else 0
+        found |= _distribution(database, source, place.format(finite), (low, high), unit, is_number)
     return found
 
 
 def _distribution(
-    database: Database, source: str, number: str, low: float, high: float, with_mean: bool
+    database: Database, source: str, number: str, ends: tuple[float, float], unit: int, with_mean: bool
 ) -> dict[str, Any]:
-    """The mean is summed in whole units of 2**-52 of the range: a sum of floats depends on their order."""
+    """Where values are whole multiples of `unit`, so are the bins: else even counts would look like a comb.
+
+    The mean is summed in whole parts of 2**-52 of the range, since a sum of floats depends on their order.
+    """
+    low, high = ends
+    width, count = (high - low) / PROFILE_BINS, PROFILE_BINS
+    if unit:
+        width = unit * max(1, (high - low + unit) // unit // PROFILE_BINS)
+        count = int((high - low) // width) + 1
     bins = database.fetch(
-        f"SELECT least(floor(share * {PROFILE_BINS}), {PROFILE_BINS - 1})::INTEGER, count(*), "
-        f"sum((share * {2**52})::BIGINT) FROM (SELECT ({number} - $1) / $2 AS share FROM {source}) "
-        "WHERE share IS NOT NULL GROUP BY 1",
-        [low, high - low],
+        f"SELECT least(floor(above / $3), {count - 1})::INTEGER, count(*), "
+        f"sum((above / $2 * {2**52})::BIGINT) "
+        f"FROM (SELECT {number} - $1 AS above FROM {source}) WHERE above IS NOT NULL GROUP BY 1",
+        [low, high - low, width],
     )
-    counts = {place: count for place, count, _ in bins}
-    found: dict[str, Any] = {"histogram": [counts.get(place, 0) for place in range(PROFILE_BINS)]}
+    counts = {place: rows for place, rows, _ in bins}
+    found: dict[str, Any] = {"histogram": [counts.get(place, 0) for place in range(count)]}
     if with_mean:
         mean = low + (high - low) * (sum(total for *_, total in bins) / sum(counts.values()) / 2**52)
         found["mean"] = round(mean, 12 - math.ceil(math.log10(high - low))) + 0.0

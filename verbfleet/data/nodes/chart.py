@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from verbfleet.data.datasets.chart_points import Axes, Point, choose_axes, read_bins, read_points
+from verbfleet.data.datasets.chart_points import NO_VALUE, Axes, Point, choose_axes, read_bins, read_points
 from verbfleet.data.datasets.database import data_errors
 from verbfleet.data.datasets.values import Dataset
 from verbfleet.data.markup import single_line
@@ -21,6 +21,8 @@ MOST_MARKED_POINTS = 60
 CHART_STYLE = {
     # Vega-Lite pastes titles unescaped into the expression that makes a mark's description.
     "aria": False,
+    "font": "Arial, Liberation Sans, Helvetica, sans-serif",
+    "padding": 10,
     "view": {"stroke": None},
     "title": {"anchor": "start", "fontSize": 15, "offset": 12},
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "gridColor": "#e8eaee"},
@@ -104,10 +106,11 @@ def chart(
         "config": CHART_STYLE,
         "data": {"values": points},
     }
-    is_sample = kind == "scatter" and rows.rows > len(points)
-    if title or is_sample:
-        shown = {"subtitle": f"{len(points):,} of {rows.rows * len(axes.y):,} points"} if is_sample else {}
-        spec["title"] = {"text": single_line(title), **shown}
+    headings = [single_line(title)] if title else []
+    if kind == "scatter" and (total := rows.rows * len(axes.y)) > len(points):
+        headings.append(f"{len(points):,} of {total:,} points")
+    if headings:
+        spec["title"] = dict(zip(("text", "subtitle"), headings, strict=False))
     if y_style:
         _format_axis(spec, y_style)
     if kind == "bar":
@@ -166,10 +169,12 @@ def _lay_down(spec: dict[str, Any], stacked: bool) -> None:
     points, encoding = spec["data"]["values"], spec["encoding"]
     labels = {point["x"] for point in points}
     is_crowded = len(labels) * (max(map(len, labels), default=0) + 1) > LETTERS_ACROSS
-    is_sequence = all(label[:1].isdigit() and not label.strip("0123456789-:. T+") for label in labels)
+    is_sequence = all(
+        label[:1].isdigit() and not label.strip("0123456789-:. T+") for label in labels - {NO_VALUE}
+    )
     if is_crowded and len(labels) <= MOST_LYING_BARS and not is_sequence:
         turned = {"x": "y", "y": "x", "xOffset": "yOffset"}
-        encoding["x"]["axis"] = {"labelLimit": 220}
+        encoding["x"]["axis"] = {"labelLimit": 180}
         spec["encoding"] = {turned.get(channel, channel): value for channel, value in encoding.items()}
         bars = len(labels) if stacked else max(len(labels), len(points) // 2)
         spec |= {"width": CHART_WIDTH - 100, "height": BAR_HEIGHT * min(bars, MOST_LYING_BARS)}

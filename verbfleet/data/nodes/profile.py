@@ -39,9 +39,8 @@ from verbfleet.schemas.contract import Port
 def profile(rows: Dataset) -> Outputs:
     """Describe each column: its type, nulls, distinct values, range and most common values.
 
-    Numbers and times also get a `histogram` of 20 equal bins, and numbers their `mean`. Past five million
-    cells, `distinct` is `estimated` for a column with many values, and may be a quarter off. The first 200
-    columns are described.
+    Numbers and times also get a `histogram` of equal bins, and numbers their `mean`. Past five million
+    cells, `distinct` is `estimated` for a column with many values. The first 200 columns are described.
     """
     with data_errors():
         return {"profile": profile_dataset(DATABASE.get(), rows)}

@@ -26,7 +26,7 @@ KEYS = frozenset(
         *("scale", "zero", "nice", "scheme", "axis", "format", "tickMinStep", "labelAngle", "labelLimit"),
         *("labelOverlap", "config", "aria", "view", "stroke", "anchor", "fontSize", "offset", "gridColor"),
         *("labelFontSize", "titleFontSize", "locale", "number", "decimal", "thousands", "grouping"),
-        "currency",
+        *("currency", "font", "padding"),
     }
 )
 """What `format.chart` writes. Any node can give JSON, and the rest of Vega-Lite can name a file or a URL."""

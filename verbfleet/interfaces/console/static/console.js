@@ -1,10 +1,10 @@
 // Every page works without scripts. These spare it reloads, and keep the reader's place.
 import "./catalog.js";
 import "./editor.js";
+import "./job_search.js";
 import "./lists.js";
 import "./live.js";
 import "./query.js";
-import "./zone.js";
 import { revealStep, visit } from "./swap.js";
 
 document.addEventListener("click", (event) => {
