@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import console, csv_files, fleet, partitions, queries, startup, triage, workflows
+from benchmarks import connections, console, csv_files, fleet, partitions, queries, startup, triage, workflows
 from benchmarks.bench import Bench
 from benchmarks.report import Report
 
@@ -20,6 +20,7 @@ PARTS = {
     "little-memory": queries.in_little_memory,
     "triage": triage.beside_pandas,
     "partitions": partitions.on_two_workers,
+    "round-trip": connections.round_trip,
     "startup": startup.whole_process,
     "fleet": fleet.through_a_fleet,
     "steps": workflows.steps_beside_dbos,

@@ -3,12 +3,11 @@
 import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import psycopg
 
-from benchmarks.report import Report
+from benchmarks.bench import Bench
 from tests.support.fleet import VERBFLEET, environment
 from tests.support.servers import Postgres
 
@@ -22,9 +21,10 @@ TOTALS = """select count(*), sum(id), sum(revenue), sum(hashtext(customer) # (or
     from ({rows}) as t"""
 
 
-def round_trip(report: Report, folder: Path, rows: int = ROWS, memory: str | None = SANDBOX_MEMORY) -> None:
+def round_trip(bench: Bench) -> None:
     """The memory is that of the command and its sandbox together. PostgreSQL's own is not counted."""
-    env = environment(home=folder / "round-trip", sandbox_memory_bytes=memory)
+    report, folder, rows = bench.report, bench.scratch, bench.size(ROWS)
+    env = environment(home=folder / "round-trip", sandbox_memory_bytes=SANDBOX_MEMORY)
     (query := folder / "revenue.sql").write_text(STEP)
     with Postgres() as server, psycopg.connect(url := server.new_database(), autocommit=True) as database:
         database.execute(ORDERS.format(rows=rows))

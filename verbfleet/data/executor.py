@@ -24,6 +24,7 @@ from verbfleet.data.datasets.operations import (
     describe_partition,
 )
 from verbfleet.data.datasets.syntax import QueryFailure
+from verbfleet.data.datasets.transfer_operations import TransferOperations
 from verbfleet.data.datasets.values import InputFile
 from verbfleet.data.formats.files import decode_file
 from verbfleet.data.nodes.declare import builtin_nodes
@@ -44,7 +45,7 @@ TEXT_PIECE = 1 << 18
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
-class Executor(DatasetOperations):
+class Executor(TransferOperations, DatasetOperations):
     """Each `do_` method answers the request of that name."""
 
     def __init__(self, send: Callable[[Frame], None]) -> None:
