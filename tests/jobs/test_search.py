@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import update
 
 from tests.support.api import ServeThread, assert_problem
+from tests.support.console import report_recipe
 from tests.support.databases import new_database
 from verbfleet import Client
 from verbfleet.errors import Conflict, NotFound, TooLarge
@@ -113,3 +114,11 @@ def test_a_search_that_cannot_be_read_is_refused(fleet, served):
         fleet.service("shop").jobs(search="a " * 17)
     with served.http(served.token(scope="shop")) as http:
         assert "since" in assert_problem(http.get("/v1/jobs?since=March"), 422)
+
+
+def test_a_run_of_a_published_recipe_has_its_title_and_its_name(fleet):
+    fleet.service("named").pipelines.library.publish(
+        report_recipe("Sales by region") | {"recipe_id": "sales"}
+    )
+    sent = fleet.intake.admit("named", "run-recipe", {"recipe": "sales@1"}, replace(NEVER, scope="named"))
+    assert sent.job.title == "Sales by region (sales@1)"

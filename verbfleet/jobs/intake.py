@@ -138,9 +138,7 @@ class JobIntake:
                 self._blobs.touch(scope, pin)
 
     def _titled(self, sender: Sender, verb: str, request: Any) -> Sender:
-        return replace(
-            sender, title=sender.title or Titles(self._store.nouns, sender.scope).of(verb, request)
-        )
+        return replace(sender, title=sender.title or Titles(self._store, sender.scope).of(verb, request))
 
     def _with_same_key(self, new: NewJob) -> Job:
         job = _require_job(self._store.jobs.with_key(new.scope, new.idempotency_key or ""))

@@ -141,7 +141,7 @@ class JobService:
             raise Refusal(f"a page holds from 1 to {MAX_PAGE} jobs, not {limit}")
         self._fleet.dispatcher.before_reading()
         if wanted.get("search"):
-            self._store.jobs.give_titles(self.scope, Titles(self._store.nouns, self.scope).of)
+            self._store.jobs.give_titles(self.scope, Titles(self._store, self.scope).of)
         return self._store.jobs.page(
             self.scope, limit=limit, cursor=cursor, with_children=with_children, asking=asking, **wanted
         )

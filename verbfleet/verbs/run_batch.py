@@ -33,7 +33,7 @@ def run_batch(flow: Flow, request: BatchRequest, context: Context) -> Done:
     shared = {"recipe": recipe_ref, **request.model_dump(include={"use_cache", "verify_equivalence"})}
     # A run with null inputs would use the recipe's samples, and pass them off as this case's.
     requests = [{**shared, "inputs": {} if inputs is None else inputs} for inputs in cases.values()]
-    title = Titles(context.store.nouns, context.scope).of("run-recipe", shared)
+    title = Titles(context.store, context.scope).of("run-recipe", shared)
     titles = [f"Case {clip(name, 120)} of {title}" for name in cases]
     children = flow.map("cases", "run-recipe", requests, limit=MAX_OPEN_CASES, titles=titles)
     listed = [

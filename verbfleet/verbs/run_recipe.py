@@ -59,7 +59,7 @@ def run_recipe(request: RunRequest, context: Context) -> Ending:
         so_far: JsonObject = {
             "steps": run.steps,
             "warnings": [*warnings, *run.warnings],
-            "details": details,
+            "details": details | {"inputs_ref": keep_inputs(inputs, entries, storage)},
         }
         return conclude(VERB, None, checks, error=refusal, **so_far)
 

@@ -82,7 +82,7 @@ def _start_or_finish(
     """In a retry, the children that might fare better are retried, and the others stand."""
     context, claim = replay.context, replay.context.claim
     ids: list[str] = json.loads(entry.value or "")
-    own_titles, children = Titles(context.store.nouns, context.scope), []
+    own_titles, children = Titles(context.store, context.scope), []
     with replay.fleet_errors():
         rows = list(context.store.jobs.rows(ids, jobs.c.id, jobs.c.state, jobs.c.parent_id))
         inherited = [row.id for row in rows if row and row.parent_id != context.job_id]

@@ -6,7 +6,7 @@ from typing import Any
 from verbfleet.engine.compiler.bundled import bundled_recipes
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import is_pin
-from verbfleet.store.database.nouns import Nouns
+from verbfleet.store.store import Store
 
 NAMING_KEYS = (
     "title",
@@ -27,12 +27,12 @@ MAX_DEPTH = 6
 
 
 class Titles:
-    """Reads each noun once, since the children of a batch all name the same recipe."""
+    """Reads each stored document once, since the children of a batch all name the same recipe."""
 
-    def __init__(self, nouns: Nouns, scope: str) -> None:
-        self._nouns = nouns
+    def __init__(self, store: Store, scope: str) -> None:
+        self._store = store
         self._scope = scope
-        self._of_pins: dict[str, str | None] = {}
+        self._known: dict[str, str | None] = {}
 
     def of(self, verb: str, request: Any) -> str:
         named = as_title(self._name_in(request, MAX_DEPTH) or "")
@@ -43,12 +43,18 @@ class Titles:
             return next(filter(None, (self._name_in(value.get(key), depth - 1) for key in NAMING_KEYS)), None)
         if not (depth and isinstance(value, str)):
             return None
-        if not is_pin(value):
-            return str(bundled_recipes()[value]["recipe"]["title"]) if value in bundled_recipes() else value
-        if value not in self._of_pins:
-            body = self._nouns.get(self._scope, value)
-            self._of_pins[value] = None if body is None else self._name_in(json.loads(body), depth - 1)
-        return self._of_pins[value]
+        if value in bundled_recipes():
+            return str(bundled_recipes()[value]["recipe"]["title"])
+        if value not in self._known:
+            self._known[value] = self._look_up(value, depth)
+        return self._known[value]
+
+    def _look_up(self, text: str, depth: int) -> str | None:
+        if is_pin(text):
+            body = self._store.nouns.get(self._scope, text)
+            return None if body is None else self._name_in(json.loads(body), depth - 1)
+        published = self._store.published.find(self._scope, text)
+        return f"{published.title} ({text})" if published and published.title != text else text
 
 
 def as_title(text: str) -> str:

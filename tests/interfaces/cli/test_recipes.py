@@ -50,7 +50,8 @@ def test_files_and_an_inputs_file_combine_and_the_job_can_be_looked_up(here):
         job["receipt"]["input_sha256"] == "5fcdb686acb449fa8f3376339f1be8ee17f2445e498c45c55657a9b0550cea9d"
     )
     assert here.job("jobs", job["id"]) == job
-    assert job["id"] in here.cli("jobs").stdout
+    found = here.cli("jobs", "--search", job["id"][:8], "--since", "2020-01-01").stdout
+    assert job["id"] in found and job["title"][:40] in found and len(found.splitlines()) == 1
 
 
 def test_compare_says_what_changed(here):
@@ -90,6 +91,7 @@ def test_a_bad_recipe_gets_every_fault_with_its_repair(here):
         (["run", "absent.yaml"], 2, "there is no file absent.yaml"),
         (["run", AB, "-i", "raw_csv"], 2, "-i takes PORT=FILE"),
         (["run", AB, "--set", "nowhere.bias=1"], 2, "there is no step 'nowhere'"),
+        (["jobs", "--until", "March"], 2, "--until takes a date"),
         (["jobs", "no-such-job"], 1, "there is no job"),
         (["nodes", "ingest.csv"], 1, "Did you mean 'ingest.csv_rows'?"),
     ],

@@ -1,5 +1,6 @@
 """Forms drawn from a pack's schemas, and a workflow's pages."""
 
+import io
 from decimal import Decimal
 from typing import Literal
 
@@ -32,6 +33,11 @@ class Room(BaseModel):
 
 @pack.verb("echo")
 def echo(flow: Flow, request: Room) -> Room:
+    return request
+
+
+@pack.verb("show")
+def show(flow: Flow, request: dict) -> dict:
     return request
 
 
@@ -97,3 +103,21 @@ def test_a_childs_question_is_reached_from_its_parent_and_a_packs_text_stays_tex
     assert someone.get(file.removeprefix("/console")).headers["content-type"] == "application/octet-stream"
     someone.post(f"{path}/answer", {"question_id": job.question.id, "/answer": MARKUP})
     assert service.wait(job.id, 60).result == {"picked": MARKUP}
+
+
+def test_a_field_for_text_or_a_document_takes_either_as_it_is_typed(person, service):
+    someone = person()
+    for typed, goal in (("Count the orders", "Count the orders"), ('{"goal": "Sum"}', {"goal": "Sum"})):
+        sent = someone.post("/verbs/compose-recipe", {"/goal": typed})
+        assert service.request(sent.url.path.rpartition("/")[2])["goal"] == goal
+
+
+def test_a_product_is_drawn_as_pictures_fields_and_tables(person, service):
+    picture = {"$blob": service.upload(io.BytesIO(b"<svg/>")), "name": "plan.svg"}
+    product = {"floor_plan": picture, "rounds": [{"best_score": 0.75, "note": MARKUP}], "odd": [[1], {}]}
+    someone, job = person(), service.wait(service.submit("forms.show", product).id, 60)
+    page = Tags(html := someone.get(f"/jobs/{job.id}").text)
+    page.require_inert()
+    assert ">Best score</th>" in html and "<td>0.75</td>" in html
+    shown = someone.get(page.named("img")[-1]["src"].removeprefix("/console"))
+    assert (shown.content, shown.headers["content-security-policy"]) == (b"<svg/>", "sandbox")

@@ -136,6 +136,13 @@ def test_a_renewal_puts_off_expiry_and_shows_progress(store):
     assert store.jobs.get("a").progress.total == 3
 
 
+def test_a_job_whose_workers_died_says_where_it_was_last_seen(store):
+    version = running(store).version._replace(crashes=3)
+    store.transitions.renew(version, Progress(done=1, total=3, label="join"))
+    store.transitions.crash(version, "it died")
+    assert store.jobs.get("a").error.diagnostics[0]["last_seen_at"] == "join"
+
+
 def test_only_crashes_count_towards_the_cap(store):
     store.transitions.requeue(running(store).version)
     for _ in range(4):

@@ -97,9 +97,7 @@ class Visit:
 
     def subject(self, job: Job) -> str:
         """A job of an earlier release may have no title yet."""
-        return job.title or Titles(self.fleet.store.nouns, job.scope).of(
-            job.verb, self.service.request(job.id)
-        )
+        return job.title or Titles(self.fleet.store, job.scope).of(job.verb, self.service.request(job.id))
 
     def url(self, *parts: str, **query: object) -> str:
         path = "/".join(quote(part, safe=":") for part in parts)

@@ -100,7 +100,7 @@ class Scheduler:
         sender = Sender(row.scope, row.actor, row.queue, trusted=False)
         sender = sender.with_meta(parse_meta(request.pop("meta", None)))
         labels = {**(sender.labels or {}), "schedule": row.name, "tick": time.isoformat()}
-        subject = Titles(self._store.nouns, row.scope).of(schedule.verb, request)
+        subject = Titles(self._store, row.scope).of(schedule.verb, request)
         title = sender.title or as_title(f"{subject}, {time:%Y-%m-%d %H:%M}")
         sender = replace(sender, labels=labels, title=title)
         return sender.job(new_job_id(), schedule.verb, compact(request).decode())

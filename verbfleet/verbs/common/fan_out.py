@@ -19,6 +19,7 @@ from verbfleet.schemas.requests import RunRequest
 from verbfleet.store.database.jobs import NewJob, job_of
 from verbfleet.store.database.updates import Pause
 from verbfleet.workflow.context import Context
+from verbfleet.workflow.titles import as_title
 
 SECONDS_A_CHILD = 1.0
 """Partitions that take less than this share a child."""
@@ -76,6 +77,9 @@ class FanOut:
                     body,
                     claim.actor,
                     parent_id=context.job_id,
+                    labels=claim.labels,
+                    title=as_title(recipe["title"]),
+                    first_actor=claim.first_actor,
                 )
             )
         return Pause(children=children, max_open_children=self._slots * OPEN_CHILDREN_A_SLOT)
