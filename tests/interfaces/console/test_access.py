@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.console import SALES, report_recipe, settled
 from verbfleet.interfaces.console.pages import (
+    connections,
     editor,
     inbox,
     job,
@@ -20,7 +21,20 @@ from verbfleet.store.database.tokens import Tokens
 
 ROUTES = [
     (method, route.path)
-    for page in (editor, inbox, job, jobs, library, opening, outputs, saving, schedules, signin, webhooks)
+    for page in (
+        connections,
+        editor,
+        inbox,
+        job,
+        jobs,
+        library,
+        opening,
+        outputs,
+        saving,
+        schedules,
+        signin,
+        webhooks,
+    )
     for route in page.router.routes
     for method in route.methods
 ]
@@ -30,7 +44,14 @@ POSTS = [path for method, path in ROUTES if method == "POST"]
 def filled(path, job_id="any", pin="any"):
     action = "save" if path.startswith("/saving") else "remove"
     return path.format(
-        action=action, reference="any@1", job_id=job_id, pin=pin, name="gate.rejected", what="job", index=0
+        action=action,
+        reference="any@1",
+        job_id=job_id,
+        pin=pin,
+        name="gate.rejected",
+        what="job",
+        index=0,
+        connection="any",
     )
 
 

@@ -14,6 +14,7 @@ from verbfleet.errors import VerbfleetError
 from verbfleet.interfaces.api.access import Unauthenticated
 from verbfleet.interfaces.api.problems import problem_of
 from verbfleet.interfaces.console.pages import (
+    connections,
     editor,
     inbox,
     job,
@@ -44,6 +45,7 @@ def mount_console(app: FastAPI) -> None:
         inbox,
         library,
         opening,
+        connections,
         editor,
         saving,
         schedules,
