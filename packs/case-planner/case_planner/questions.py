@@ -99,14 +99,15 @@ class Questions:
             "answer": draft.judgment.reading.brief(),
             "draft": draft.manifest(),
         }
-        return self.flow.ask(
+        decision: Decision = self.flow.ask(
             "gate",
             Decision,
             prompt=GATE.format(case=self.case.id),
             context=context,
-            check=lambda decision: self._faults(decision, draft.judgment),
+            check=lambda given: self._faults(given, draft.judgment),
             diagnostics=context["findings"],
         )
+        return decision
 
     def _faults(self, decision: Decision, judgment: Judgment) -> Iterator[str]:
         """A misspelt place would otherwise change nothing, and not say so."""

@@ -131,6 +131,8 @@ def test_a_batch_writes_what_is_done_and_planning_again_gives_the_same_bytes(com
 def test_an_edit_to_a_recorded_answer_is_not_passed_over(command):
     line = "cases/partial-refunds.md --tools tools.yaml --answers answers"
     assert command(line)[::2] == (0, "")
+    Path("bad.yaml").write_text("tools: [{name: x, makes: x, sql: {connection: shop}}]")
+    assert "tool 1, sql.statement: Field required" in command(line.replace("tools.yaml", "bad.yaml"))[2]
     Path("answers/partial-refunds/parse-case.json").write_text('{"actions": [{"step": 1, "manual": true}]}')
     assert "add --ask-again" in command(line)[2]
     status, out, _ = command(f"{line} --ask-again --json")

@@ -148,6 +148,15 @@ def test_a_busy_service_is_tried_again_only_under_a_key(planner, service):
     assert "answered 503" in job.question.diagnostics[0]["message"] and len(service.requests) == 3
 
 
+def test_a_command_makes_up_a_key_that_the_service_requires(planner, service, tmp_path):
+    key = {"name": "Idempotency-Key", "in": "header", "required": True}
+    spec = {"paths": {"/things": {"post": {"parameters": [key]}}}}
+    tools = {"tools": [{"openapi": {"connection": "service", "spec": spec}}]}
+    (thing,) = planner.plan(CASE, THING, tools=tools).result["manifest"]["entities"]
+    shell(f"{thing['invokeCmd']}; {thing['invokeCmd']}", tmp_path)
+    assert len({each["headers"]["Idempotency-Key"] for each in service.requests} - {None}) == 3
+
+
 def test_a_connection_can_be_mended_at_the_gate(planner, service):
     planner.add_connection("service", service.url)
     job = planner.plan(CASE, THING, tools=http_tool())

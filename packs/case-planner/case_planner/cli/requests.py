@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from verbfleet import Refusal, read_document
 
 from case_planner.base import Json, clip
 from case_planner.loading import MAX_FILE_BYTES, decode, load_file, load_paste
+from case_planner.tools.declared import ToolsFile
 from case_planner.tools.toolbox import parse_spec
 
 
@@ -71,7 +73,20 @@ def _read_tools(path: Path) -> Any:
                     f"`spec` is a file, not {clip(name, 80)}; give its path on the service as `specPath`"
                 )
             api["spec"] = parse_spec(_read(path.parent / name), name)
+    try:
+        ToolsFile.model_validate(document)
+    except ValidationError as error:
+        faults = [
+            f"{_place(each['loc'])}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors()
+        ]
+        raise Refusal("\n  ".join([f"{path} is not valid:", *faults[:20]])) from None
     return document
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    if location[:1] == ("tools",) and len(location) > 2:  # The third part is the kind of entry.
+        return ", ".join(filter(None, [f"tool {int(location[1]) + 1}", _place(location[3:])]))
+    return ".".join(map(str, location))
 
 
 def _read(path: Path) -> bytes:

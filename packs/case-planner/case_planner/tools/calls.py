@@ -12,6 +12,8 @@ from case_planner.base import Json, as_text
 from case_planner.tools.declared import PATH_PARAMETER, Http, Parameter, Target, Tool
 from case_planner.tools.statements import with_literals
 
+RANDOM_KEY = "$(od -An -N16 -tx1 /dev/urandom | tr -dc 0-9a-f)"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -60,15 +62,17 @@ def command_of(tool: Tool, arguments: Json, target: Target) -> str:
     """One line for a POSIX shell. A secret is left as the name of its environment variable."""
     secret = f'"${target.password_env}"' if target.password_env else ""
     if tool.http:
-        return _curl(request_of(tool, tool.http, arguments), target, secret)
+        line = _curl(request_of(tool, tool.http, arguments), target, secret)
+        needs_key = tool.http.idempotency_header and tool.http.idempotency_required
+        return f'{line} -H "{tool.http.idempotency_header}: {RANDOM_KEY}"' if needs_key else line
     assert tool.sql is not None
     if "\\u0000" in json.dumps(arguments).replace("\\\\", ""):
         raise Refusal("a statement cannot hold a NUL character")
     statement = with_literals(tool.sql.statement, arguments, target.kind)
     if target.kind == "sqlite":
         path = target.url.removeprefix("sqlite:///")
-        return shlex.join(["sqlite3", "-bail", "-json", "-cmd", ".timeout 5000", path, statement])
-    line = shlex.join(["psql", "-X", "--csv", "-d", target.url, "-c", statement])
+        return _joined(["sqlite3", "-bail", "-json", "-cmd", ".timeout 5000", path, statement])
+    line = _joined(["psql", "-X", "--csv", "-d", target.url, "-c", statement])
     return f"PGPASSWORD={secret} {line}" if secret else line
 
 
@@ -81,12 +85,19 @@ def _curl(request: Request, target: Target, secret: str) -> str:
         words += ["-H", f"{name}: {value}" if value else f"{name};"]
     if request.body is not None:
         words += ["--data-raw", request.body]
-    line = shlex.join([*words, "-w", r"\n%{stderr}HTTP %{http_code}\n"])
+    line = _joined([*words, "-w", r"\n%{stderr}HTTP %{http_code}\n"])
     if target.header:
         return f"{line} -H {shlex.quote(target.header + ': ')}{secret}"
     if parts.username:
         return f"{line} -u {shlex.quote(unquote(parts.username) + ':')}{secret}"
     return f"{line} -H 'Authorization: Bearer '{secret}" if secret else line
+
+
+def _joined(words: list[str]) -> str:
+    """SQL is full of single quotes, so it goes in double ones wherever the shell reads nothing into it."""
+    return " ".join(
+        f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word) for word in words
+    )
 
 
 def _encoded(values: Json) -> str:

@@ -53,6 +53,8 @@ class Http(Model):
     """With `value`, the argument `body` is the whole JSON body, such as a list."""
     idempotency_header: HeaderName | None = None
     """The header by which the service knows a request that it has seen."""
+    idempotency_required: bool = False
+    """It refuses a request with no such header, so a command makes up a key each time that it is run."""
 
     @field_validator("headers")
     @classmethod

@@ -75,7 +75,7 @@ def _tool(source: OpenApi, name: str, method: str, path: str, operation: Any, li
         if place == "body":
             body, is_required = each.get("schema", {}), each.get("required", False)
         elif place == "header" and "idempotency" in key.lower():
-            http.idempotency_header = key
+            http.idempotency_header, http.idempotency_required = key, bool(each.get("required"))
         elif place != "cookie" and not (place == "header" and key.lower() in _OWN_HEADERS):
             if place == "formData":
                 place, http.body = "body", "form"
