@@ -20,6 +20,8 @@ ROLES: tuple[Role, ...] = ("submit", "review", "owner")
 FINAL_STATES: frozenset[State] = frozenset({"done", "failed", "cancelled"})
 DEFAULT_SCOPE = "default"
 DEFAULT_QUEUE = "verbfleet"
+PREVIEW_LABELS = {"purpose": "preview"}
+"""Of a run that only lets somebody look at some data. Lineage leaves it out."""
 SHORT_ID = re.compile("[0-9a-f]{8}")
 """The start of an id that is a UUID, which names its job while no other in the scope begins so."""
 PASSING_CAUSES = (

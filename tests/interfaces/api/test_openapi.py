@@ -71,6 +71,8 @@ def test_schemathesis_finds_no_server_error_and_nothing_undocumented(real):
                 case.path_parameters = {name: known.get(name, v) for name, v in case.path_parameters.items()}
             if isinstance(case.query, dict) and isinstance(case.query.get("wait"), int | float):
                 case.query["wait"] = min(case.query["wait"], 0.05)
+            if case.path == "/v1/webhooks" and isinstance(case.body, dict) and "url" in case.body:
+                case.body["url"] = f"{real.url}/healthz"  # A worker sends to whatever is accepted here.
             case.call_and_validate(headers={"Authorization": f"Bearer {token}"}, checks=CHECKS, timeout=90)
 
         fuzz()

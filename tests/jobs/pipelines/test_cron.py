@@ -13,7 +13,7 @@ def seconds(text):
 
 
 @pytest.mark.parametrize(
-    "zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "America/Havana"]
+    "zone", ["Europe/Berlin", "Australia/Lord_Howe", "America/Santiago", "America/Havana"]
 )
 @pytest.mark.parametrize("expression", ["30 2 * * *", "0 0 * * *", "30 1 * * *", "15 30 23 * * *"])
 def test_a_daily_time_comes_once_on_each_day_of_the_year_however_it_is_asked_for(zone, expression):

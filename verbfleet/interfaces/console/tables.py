@@ -17,7 +17,7 @@ from verbfleet.sandbox.process import NodeFailure
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
 from verbfleet.schemas.contract import TABULAR
-from verbfleet.schemas.job import Job
+from verbfleet.schemas.job import PREVIEW_LABELS, Job
 from verbfleet.schemas.recipe import SQL_NODE, Step
 
 READING = {
@@ -61,7 +61,7 @@ def start_reading(visit: Visit, draft: Draft, given: Given) -> Job:
     request = {
         "recipe": READING,
         "inputs": inputs | {"contains_personal_data": draft.personal_data},
-        "meta": {"title": clip(f"Columns of {' '.join(given.label.split())}", 100)},
+        "meta": {"title": clip(f"Columns of {' '.join(given.label.split())}", 100), "labels": PREVIEW_LABELS},
     }
     job = visit.service.submit("run-recipe", request)
     given.read_by = job.id

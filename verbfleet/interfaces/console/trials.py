@@ -15,7 +15,7 @@ from verbfleet.interfaces.console.draft import Catalog, Draft, Trial
 from verbfleet.jobs.service import JobService
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Job, JobWarning
+from verbfleet.schemas.job import PREVIEW_LABELS, Job, JobWarning
 
 MOST_TRIALS = 16
 CHECK_VERB = "compile-recipe"
@@ -40,8 +40,12 @@ def start_preview(draft: Draft, catalog: Catalog, step_id: str, service: JobServ
         "outputs": [f"{step_id}.{port.name}" for port in linked.contracts[step_id].outputs],
     }
     part = draft.model_copy(update={"recipe": recipe.model_copy(update=shorter)})
-    meta = {"title": clip(f"Preview of {step_id} in {' '.join(recipe.title.split())}", 100)}
-    request = {"recipe": part.recipe.to_json(), "inputs": part.run_inputs(catalog), "meta": meta}
+    meta: JsonObject = {"title": clip(f"Preview of {step_id} in {' '.join(recipe.title.split())}", 100)}
+    request = {
+        "recipe": part.recipe.to_json(),
+        "inputs": part.run_inputs(catalog),
+        "meta": meta | {"labels": PREVIEW_LABELS},
+    }
     remember(draft, catalog, job := service.submit("run-recipe", request), kept)
     return job
 

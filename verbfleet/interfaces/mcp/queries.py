@@ -12,7 +12,7 @@ from verbfleet.interfaces.mcp.files import upload_path
 from verbfleet.interfaces.mcp.runs import notes_of, short_cell
 from verbfleet.schemas.base import Document, clip
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Job
+from verbfleet.schemas.job import PREVIEW_LABELS, Job
 
 SAMPLE_ROWS = 3
 DESCRIBING = {
@@ -97,7 +97,9 @@ class Query(Tool, Waits):
             outputs.append("chart.chart")
         title = clip(" ".join(((self.chart and self.chart.title) or self.sql).split()), 120) or "A query"
         recipe = {"recipe_id": "query", "title": title, "goal": title, "steps": steps, "outputs": outputs}
-        job = transport.submit("run-recipe", {"recipe": recipe, "inputs": self.inputs})
+        job = transport.submit(
+            "run-recipe", {"recipe": recipe, "inputs": self.inputs, "meta": {"labels": PREVIEW_LABELS}}
+        )
         return Started(job, self.wait_seconds, lambda done: self._answer(done, transport))
 
     def _answer(self, job: Job, transport: Transport) -> JsonObject:
@@ -129,7 +131,11 @@ def _describe(transport: Transport, given: JsonObject, wait_seconds: float) -> S
 
     inputs = {"sample.input": given, "profile.rows": given}
     return Started(
-        transport.submit("run-recipe", {"recipe": DESCRIBING, "inputs": inputs}), wait_seconds, view
+        transport.submit(
+            "run-recipe", {"recipe": DESCRIBING, "inputs": inputs, "meta": {"labels": PREVIEW_LABELS}}
+        ),
+        wait_seconds,
+        view,
     )
 
 

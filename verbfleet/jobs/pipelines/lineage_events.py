@@ -16,7 +16,7 @@ from openlineage.client.serde import Serde
 
 from verbfleet.jobs.pipelines.source_tables import tables_read_by
 from verbfleet.schemas.canonical import JsonObject
-from verbfleet.schemas.job import Job
+from verbfleet.schemas.job import PREVIEW_LABELS, Job
 from verbfleet.schemas.outputs import StoredOutputs
 from verbfleet.store.store import Store
 
@@ -31,9 +31,9 @@ events.set_producer(PRODUCER)
 
 
 def run_events(job: Job, store: Store) -> list[str]:
-    """START, and then COMPLETE, FAIL or ABORT. A job that computes partitions for another run has none."""
+    """START, and then COMPLETE, FAIL or ABORT. A preview has none, nor has a run's job for some partitions."""
     parent = store.jobs.get(job.parent_id or "")
-    if parent and parent.verb == "run-recipe":
+    if PREVIEW_LABELS.items() <= job.labels.items() or (parent and parent.verb == "run-recipe"):
         return []
     state = events.RunState
     ending = state.COMPLETE if job.succeeded else state.ABORT if job.state == "cancelled" else state.FAIL
@@ -100,7 +100,8 @@ def _outputs(job: Job, name: str, store: Store) -> Iterator[events.OutputDataset
         yield _output(where, write["columns"], write["rows"])
     body = store.nouns.get(job.scope, (job.result or {}).get("outputs_ref") or "") if job.receipt else None
     for port, stored in StoredOutputs.model_validate_json(body).by_name().items() if body else ():
-        if stored.port_type in ("dataset", "records") and all(write["output"] != port for write in writes):
+        is_written = any(write["output"] in (port, *port.split(".")) for write in writes)
+        if stored.port_type in ("dataset", "records") and not is_written:
             columns = [{"name": column, "type": kind} for column, kind in stored.types.items()]
             yield _output((_namespace(job), f"{name}.{port}"), columns, stored.rows)
 

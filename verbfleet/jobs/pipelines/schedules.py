@@ -16,11 +16,13 @@ from verbfleet.jobs.pipelines.cron import Cron
 from verbfleet.jobs.pipelines.placeholders import PLACEHOLDER, RECIPE_FIELDS, fill
 from verbfleet.jobs.pipelines.scheduler import MAX_PENDING, definition_of
 from verbfleet.schemas.canonical import JsonObject, compact, pin_of
+from verbfleet.schemas.connections import Source, is_source
 from verbfleet.schemas.job import Job
 from verbfleet.schemas.published import NAME, not_found
 from verbfleet.schemas.schedules import Backfill, Backfilled, NewSchedule, Schedule, Tick
 from verbfleet.store.database.connection import NOW, Row
 from verbfleet.store.database.pipelines.schedules import KEPT_TICKS
+from verbfleet.store.database.workflows.connections import Connections
 from verbfleet.verbs.common.arguments import read_inputs, read_recipe
 from verbfleet.workflow.storage import JobStorage
 
@@ -137,6 +139,16 @@ class Schedules(ScopedService):
             if verb == "run-recipe":  # Only the names are judged: a source's rows do not exist yet.
                 inputs, _ = read_inputs(request.get("inputs"), given, storage)
                 bind_entries(plan, dict.fromkeys(inputs.inputs, _ANY_FILE))
+                self._check_connections(inputs.inputs, request.get("write") or [])
+
+    def _check_connections(self, inputs: JsonObject, writes: list[JsonObject]) -> None:
+        connections = Connections(self._store.database, self._scope)
+        for port, value in inputs.items():
+            if is_source(value):
+                connections.get(Source.parse(value, f"the source for {port!r}").connection)
+        for name in (write["to"] for write in writes):
+            if not connections.get(name).writable:
+                raise Refusal(f"the connection {name!r} is read-only", code="connection_read_only")
 
     def _times_of(self, wanted: Backfill, cron: Cron) -> list[int]:
         now = self._store.schedules.now()
