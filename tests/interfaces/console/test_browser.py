@@ -1,8 +1,12 @@
 """Headless Chromium, through an HTTPS proxy to `verbfleet serve`, on Redis, PostgreSQL, S3 and a worker."""
 
+import csv
 import io
 import json
+import os
+from collections import Counter
 from contextlib import ExitStack
+from decimal import Decimal
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +16,7 @@ from tests.support.console import MARKUP, SALES, chromium, node_draft, report_re
 from tests.support.databases import new_database
 from tests.support.fleet import RealFleet
 from tests.support.proxy import HttpsProxy
+from tests.support.reference import ROOT
 from tests.support.servers import S3, shared
 
 PATIENCE_MS = 60_000
@@ -94,6 +99,84 @@ def tab_to(page, selector):
             return
         page.keyboard.press("Tab")
     pytest.fail(f"the Tab key never reaches {selector}")
+
+
+def look(page, name):
+    """The page fits its window, and its pictures load. Set SCREENSHOTS to a folder to keep a picture of it."""
+    page.wait_for_load_state()
+    for picture in page.locator("main img").all():
+        picture.evaluate("image => image.decode()")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280, name
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+def test_a_newcomer_goes_from_a_file_to_a_query_a_chart_a_published_recipe_and_a_schedule(sign_in):
+    file, rain = ROOT / "examples/rainfall/seattle-weather.csv", Counter()
+    for day in csv.DictReader(file.read_text().splitlines()):
+        rain[day["date"][:4]] += Decimal(day["precipitation"])
+    page = sign_in("newcomer", "owner")
+    query, preview = page.get_by_label("SQL", exact=True), page.get_by_role("region", name="Preview")
+    look(page, "01-jobs")
+    start_recipe(page)
+    page.get_by_label("Upload a data file").set_input_files(file)
+    expect(page.locator("#inputs")).to_contain_text("1,461 rows")
+    expect(query).to_have_value("select *\nfrom seattle_weather")
+    look(page, "02-file")
+
+    query.fill("select year(date) as year,\n  sum(rainfall) as mm\nfrom seattle_weather group by all")
+    expect(page.locator(".query mark")).to_have_text("rainfall")
+    expect(page.locator(".query .sql-keyword").first).to_have_text("select")
+    look(page, "03-fault")
+    query.evaluate("area => area.setSelectionRange(...[0, 8].map(n => n + area.value.indexOf('rainfall')))")
+    page.get_by_role("region", name="Tables").get_by_text("precipitation").click()
+    page.keyboard.press("Control+Enter")
+    expect(preview.locator("td")).to_have_text([str(cell) for pair in rain.items() for cell in pair])
+    look(page, "04-query")
+
+    page.get_by_label("Search the nodes").fill("plot")
+    page.keyboard.press("Enter")
+    expect(preview.get_by_alt_text("A bar chart of mm by year")).to_be_visible()
+    page.get_by_label("Title", exact=True).fill("Rain")
+    page.get_by_label("Kind").select_option("line")
+    button(page, "Preview").click()
+    expect(preview.get_by_alt_text("Rain: a line chart of mm by year")).to_be_visible()
+    look(page, "05-chart")
+
+    checks = []
+    page.route("**/editor/**", lambda route: checks.append(route), times=1)
+    button(page, "Check").click()
+    button(page, "Run").click()  # While the check has not been answered.
+    checks[0].continue_()
+    expect(page.locator("#receipt")).to_contain_text("signature holds")
+    look(page, "06-run")
+    page.get_by_label("Open chart.chart").click()
+    with page.expect_download() as download:
+        page.get_by_label("Download as SVG").click()
+    assert ">2015</text>" in download.value.path().read_text()
+    page.go_back()
+
+    button(page, "Edit recipe").click()
+    button(page, "Publish…").click()
+    page.get_by_label("Name").fill("rain")
+    page.get_by_label("Title").fill("Rain by year")
+    look(page, "07-publish")
+    button(page, "Publish").click()
+    expect(page.locator("#schedule")).to_be_visible()
+    look(page, "08-published")
+    page.locator("#schedule").click()
+    expect(page.get_by_label("Repeat")).to_be_visible()
+    look(page, "09-new-schedule")
+    button(page, "Add the schedule").click()
+    button(page, "Run the last tick now").click()
+    expect(page.locator("td .pill.good")).to_be_visible()
+    look(page, "10-schedule")
+    page.locator("main a[href*='/jobs/']").first.click()
+    expect(page.get_by_alt_text("Rain: a line chart of mm by year")).to_be_visible()
+    for number, section in ((11, "Recipes"), (12, "Jobs")):
+        page.get_by_role("navigation", name="Sections").get_by_text(section).click()
+        expect(page.get_by_role("link", name="Rain by year").first).to_be_visible()
+        look(page, f"{number}-{section.lower()}")
 
 
 def test_build_a_recipe_mend_a_diagnostic_run_it_and_read_the_report(sign_in, tmp_path):
