@@ -9,6 +9,7 @@ install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) ||
 # Tests start hundreds of Python processes, which must not each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
+.PHONY: bench-design test-design-models
 .PHONY: demo test lint packs test-packs lint-packs pins docs chaos soak bench lock
 
 demo: .venv/.runtime
@@ -35,6 +36,12 @@ test-packs: packs
 lint-packs: packs
 	.venv-packs/bin/python -m mypy $(PACK_PACKAGES)
 	$(BIN)/python -m scripts.pack_imports $(PACK_PACKAGES)
+
+bench-design: packs
+	.venv-packs/bin/python packs/design-bridge/benchmark.py
+
+test-design-models: .venv-models/.installed
+	.venv-models/bin/python -m pytest packs/design-bridge/tests/models $(ARGS)
 
 pins: .venv/.runtime
 	$(BIN)/python -m scripts.pins
@@ -74,12 +81,19 @@ $(BIN)/uv:
 # Every worker and command loads the packs that it finds, so they stay out of .venv. This environment sees all of
 # .venv through a .pth file, and holds only the packs and what else they need. pip follows that file; uv does not.
 site_packages = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+define layer
+$(BIN)/python -m venv --without-pip $(@D)
+echo "$(call site_packages,.venv)" > "$(call site_packages,$(@D))/core.pth"
+$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-build-isolation \
+	--constraint requirements.lock --editable . $(1)
+touch $@
+endef
+
 .venv-packs/.installed: $(addsuffix /pyproject.toml,$(PACKS)) .venv/.dev
-	$(BIN)/python -m venv --without-pip .venv-packs
-	echo "$(call site_packages,.venv)" > "$(call site_packages,.venv-packs)/core.pth"
-	.venv-packs/bin/python -m pip install --quiet --disable-pip-version-check --no-build-isolation \
-		--constraint requirements.lock $(addprefix --editable ,. $(PACKS))
-	touch $@
+	$(call layer,$(addprefix --editable ,$(PACKS)))
+
+.venv-models/.installed: packs/design-bridge/pyproject.toml .venv/.dev
+	$(call layer,--editable 'packs/design-bridge[vision,diffusers]' scikit-image)
 
 .venv-peers/.installed: benchmarks/peers.lock | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers

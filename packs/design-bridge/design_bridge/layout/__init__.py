@@ -1,0 +1,1 @@
+"""Places furniture. Lengths here are whole centimetres."""
