@@ -5,18 +5,20 @@ import io
 import json
 from collections.abc import Mapping
 from functools import cache, reduce
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from verbfleet.data.ports import from_json
 from verbfleet.data.records.selections import Selection, keep_cells
-from verbfleet.data.records.values import COLUMN_TYPES, Records, column_parts, json_text
+from verbfleet.data.records.series import largest_magnitude
+from verbfleet.data.records.values import COLUMN_TYPES, JSON_CELLS, Records, column_parts, json_text
 from verbfleet.data.threads import per_column
 
 INLINE_BYTES = 2048
 MANY_ROWS = 5000
-"""From here on a column is compressed, and a mask is worth more than a copy of what it keeps."""
+"""From here on a column is made smaller, and a mask is worth more than a copy of what it keeps."""
+NARROW_INTEGERS = {8: pl.Int8, 16: pl.Int16, 32: pl.Int32}
 
 Stored = dict[str, Any]
 """`type` and `values`, with `rows`, `names` and `collisions` for columns; or a small value `inline`.
@@ -83,7 +85,8 @@ def restore(stored: Stored, port_type: str, held: Mapping[str, pl.Series], data:
 
     @cache
     def read(digest: str) -> pl.Series:
-        return pl.read_ipc_stream(data[digest]).to_series()
+        found = pl.read_ipc_stream(data[digest]).to_series()
+        return found.cast(pl.Int64) if found.dtype in NARROW_INTEGERS.values() else found
 
     def column(value: str) -> pl.Series:
         return held[value] if value in held else reduce(keep_cells, map(read, value.split()))
@@ -123,7 +126,22 @@ def _same_cells(left: pl.Series, right: pl.Series) -> bool:
 
 
 def _arrow_bytes(column: pl.Series) -> bytes:
+    """Compressing numbers takes as long as the step that made them, so it is done where it saves much."""
+    if len(column) < MANY_ROWS:
+        return _written(column, "uncompressed")
+    if column.dtype in (pl.String, JSON_CELLS):
+        return _written(column, "lz4")
+    if column.dtype == pl.Int64:
+        bits = int(largest_magnitude(column)).bit_length()
+        column = column.cast(
+            next((dtype for size, dtype in NARROW_INTEGERS.items() if bits < size), pl.Int64)
+        )
+    head = column.head(MANY_ROWS)
+    shrinks = len(_written(head, "lz4")) * 4 < len(_written(head, "uncompressed"))
+    return _written(column, "lz4" if shrinks else "uncompressed")
+
+
+def _written(column: pl.Series, compression: Literal["lz4", "uncompressed"]) -> bytes:
     buffer = io.BytesIO()
-    compression: Any = "lz4" if len(column) >= MANY_ROWS else "uncompressed"
     column.to_frame("").write_ipc_stream(buffer, compression=compression)
     return buffer.getvalue()

@@ -42,6 +42,9 @@ Json = dict[str, Any]
 
 MAX_METRICS_BYTES = 4096
 TEXT_PIECE = 1 << 18
+USUAL_ESCAPES = {b"\\": rb"\\", b'"': rb"\"", b"\n": rb"\n", b"\r": rb"\r", b"\t": rb"\t"}
+"""The backslash is first, since the others add more."""
+UNESCAPED_BYTES = bytes(byte for byte in range(32, 256) if byte not in b'"\\')
 COLUMN_KINDS = {pl.Boolean: "boolean", pl.Int64: "integer", pl.Float64: "float", pl.String: "text"}
 
 
@@ -239,8 +242,18 @@ def _canonical_pieces(value: Any, port_type: str) -> Iterator[bytes]:
         return
     yield b'"'
     for start in range(0, len(value), TEXT_PIECE):
-        yield json_text(value[start : start + TEXT_PIECE])[1:-1].encode()
+        yield _escaped(value[start : start + TEXT_PIECE])
     yield b'"'
+
+
+def _escaped(text: str) -> bytes:
+    """The inside of a JSON string. Replacing the few escapes of ordinary text is three times faster."""
+    data = text.encode()
+    special = data.translate(None, UNESCAPED_BYTES)
+    for byte, escape in USUAL_ESCAPES.items():
+        if byte in special:
+            data, special = data.replace(byte, escape), special.translate(None, byte)
+    return json_text(text)[1:-1].encode() if special else data
 
 
 def _shape(value: Any, port_type: str) -> Json:

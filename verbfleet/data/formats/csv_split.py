@@ -115,7 +115,9 @@ def _split_regular_text(text: str, delimiter: str, width: int, strip: bool) -> l
     if (quoted or "\r" in body) and not _follows_rfc_4180(body, delimiter):
         return None
     try:
-        frame = pl.read_csv(body.encode(), separator=delimiter, infer_schema=False)
+        frame = pl.read_csv(
+            body.encode(), separator=delimiter, infer_schema=False, quote_char='"' if quoted else None
+        )
     except pl.exceptions.PolarsError:
         return None
     columns = frame.get_columns()
@@ -174,7 +176,8 @@ class RowSplitter:
             stop = text.find("\n", start.offset + size, end) + 1 or end
             block = text[start.offset : stop]
             if part := _split_regular_text(block.removesuffix("\n"), self.delimiter, self.width, self.strip):
-                self.place = TextPlace(stop, start.line + block.count("\n"))
+                lines = block.count("\n") if '"' in block or stop == end else len(part[0])
+                self.place = TextPlace(stop, start.line + lines)
             elif size == SPLIT_STRETCH_CHARS and block:
                 irregular_until = stop
                 continue

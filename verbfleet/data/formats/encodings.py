@@ -53,6 +53,8 @@ def find_encoding(data: bytes) -> str:
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or top.count(0) * 6 > len(top)
     fault = StepFailure("the file is not text: it looks like binary data, or damaged UTF-16")
     if not is_wide:
+        if data.isascii():  # Spares decoding it twice.
+            return "utf-8"
         try:
             data.decode()
         except UnicodeDecodeError as error:

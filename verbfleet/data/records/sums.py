@@ -36,23 +36,23 @@ def sum_of_layers(layers: list[pl.Series]) -> pl.Series:
     return layers[0] + layers[1] if len(layers) == 2 else layers[0]
 
 
-def ranked_value(values: pl.Series, rank: int) -> float:
-    """The value at this position if they were sorted. Selecting it is ten times faster than sorting."""
-    value: Any = values.quantile(rank / max(len(values) - 1, 1), "nearest")
-    return float(value)
+def ranked_values(values: pl.Series, *ranks: int) -> list[float]:
+    """The values at these positions if they were sorted. Selecting them is ten times faster than sorting."""
+    found: Any = values.quantile([rank / max(len(values) - 1, 1) for rank in ranks], "nearest")
+    return list(map(float, found))
 
 
 def quantile_of(values: pl.Series, fraction: float) -> float:
     """Interpolated between the two nearest ranks. The values hold no null."""
     position = fraction * (len(values) - 1)
     rank = math.floor(position)
-    below = ranked_value(values, rank)
-    return below if rank == position else below + (position - rank) * (ranked_value(values, rank + 1) - below)
+    below, above = ranked_values(values, rank, math.ceil(position))
+    return below if rank == position else below + (position - rank) * (above - below)
 
 
 def median_of(values: pl.Series) -> float:
-    middle = ranked_value(values, len(values) // 2)
-    return middle if len(values) % 2 else (ranked_value(values, len(values) // 2 - 1) + middle) / 2
+    below, above = ranked_values(values, (len(values) - 1) // 2, len(values) // 2)
+    return above if len(values) % 2 else (below + above) / 2
 
 
 def row_sums(columns: list[pl.Series]) -> pl.Series:
