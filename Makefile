@@ -9,8 +9,8 @@ install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) ||
 # Tests start hundreds of Python processes, which must not each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench-design test-design-models
-.PHONY: demo test lint packs test-packs lint-packs pins docs chaos soak bench lock
+.PHONY: demo test lint pins docs chaos soak bench lock
+.PHONY: packs test-packs lint-packs bench-cases bench-design test-design-models
 
 demo: .venv/.runtime
 	$(BIN)/verbfleet demo
@@ -36,6 +36,9 @@ test-packs: packs
 lint-packs: packs
 	.venv-packs/bin/python -m mypy $(PACK_PACKAGES)
 	$(BIN)/python -m scripts.pack_imports $(PACK_PACKAGES)
+
+bench-cases: packs
+	.venv-packs/bin/python packs/case-planner/benchmark.py
 
 bench-design: packs
 	.venv-packs/bin/python packs/design-bridge/benchmark.py

@@ -102,7 +102,7 @@ def tab_to(page, selector):
 
 
 def look(page, name):
-    """The page fits its window, and its pictures load. Set SCREENSHOTS to a folder to keep a picture of it."""
+    """The page fits its window, and its pictures load. SCREENSHOTS names a folder to keep a picture in."""
     page.wait_for_load_state()
     for picture in page.locator("main img").all():
         picture.evaluate("image => image.decode()")

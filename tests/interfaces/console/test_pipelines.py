@@ -31,7 +31,8 @@ def owner(person):
 
 
 def test_a_draft_is_saved_opened_again_and_never_replaced_unasked(owner, person, service):
-    assert "Save a draft" in owner.post(f"/saving/{(pin := opened(owner))}/save/begin").text
+    pin = opened(owner)
+    assert "Save a draft" in owner.post(f"/saving/{pin}/save/begin").text
     saved = owner.post(f"/saving/{pin}/save", {"name": "sales", "title": HOSTILE})
     assert "Saved ✓" in saved.text and pin_of(owner.post("/drafts/sales/open")) == pin_of(saved)
     assert "Saved ✓" in owner.post(f"/saving/{pin_of(saved)}/save/begin").text

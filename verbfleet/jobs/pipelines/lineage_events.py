@@ -31,7 +31,7 @@ events.set_producer(PRODUCER)
 
 
 def run_events(job: Job, store: Store) -> list[str]:
-    """START, and then COMPLETE, FAIL or ABORT. A preview has none, nor has a run's job for some partitions."""
+    """START, and then COMPLETE, FAIL or ABORT. A preview has none, nor has a partition's job."""
     parent = store.jobs.get(job.parent_id or "")
     if PREVIEW_LABELS.items() <= job.labels.items() or (parent and parent.verb == "run-recipe"):
         return []

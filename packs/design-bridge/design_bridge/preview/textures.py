@@ -35,7 +35,9 @@ def albedo(solid: Solid, points: Array) -> Array:
 
 def _cell(u: Array, v: Array) -> Array:
     """A value from -0.5 to 0.5 for each unit square."""
-    return _RANDOM[(np.floor(u).astype(np.int32) * 257 + np.floor(v).astype(np.int32) * 7919) & 0xFFFF]
+    places = (np.floor(u).astype(np.int32) * 257 + np.floor(v).astype(np.int32) * 7919) & 0xFFFF
+    values: Array = _RANDOM[places]
+    return values
 
 
 def _noise(u: Array, v: Array) -> Array:
