@@ -5,11 +5,13 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import httpx
-
 from verbfleet.errors import Forbidden, Misconfigured, Refusal
+
+if TYPE_CHECKING:
+    import httpx
 
 PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(rb"[\w.:-]+")
@@ -83,7 +85,7 @@ class AllowedHosts:
             return
         raise HostNotAllowed(f"{why}; an operator can allow the host in VERBFLEET_ALLOWED_HOSTS")
 
-    def check_url(self, url: str | httpx.URL, addresses: Sequence[str]) -> None:
+    def check_url(self, url: "str | httpx.URL", addresses: Sequence[str]) -> None:
         host, port, plain = endpoint(url)
         self.check(host, port, addresses, plain=plain)
 
@@ -101,8 +103,10 @@ class AllowedHosts:
         return addresses
 
 
-def endpoint(url: str | httpx.URL) -> tuple[str, int, bool]:
+def endpoint(url: "str | httpx.URL") -> tuple[str, int, bool]:
     """A web address's host and port, and whether it is plain HTTP."""
+    import httpx  # Slow, and most runs reach no host.
+
     try:
         parsed = httpx.URL(url)
         if parsed.scheme in PORTS and _HOST.fullmatch(parsed.raw_host) and 0 <= (parsed.port or 0) < 65536:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from verbfleet.connectors import web
 from verbfleet.connectors.databases.drivers import open_database
 from verbfleet.connectors.files.drivers import open_files
 from verbfleet.connectors.files.store import File, FileStore
@@ -90,6 +89,8 @@ class SourceReader:
             return self._put(iter(partial(content.read, CHUNK_BYTES), b""))
 
     def _download(self, link: Link, source: Source) -> Reading:
+        from verbfleet.connectors import web  # Loads httpx, which most runs can do without.
+
         path = source.path or ""
         version = f"{link.connection.url}\n{link.connection.added_at}\n{path}"
         [known] = self._recall([version])

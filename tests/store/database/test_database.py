@@ -139,14 +139,14 @@ def test_an_unusable_url_says_what_would_do(url):
         Database(Settings(database_url=url))
 
 
-def test_a_client_loads_neither_celery_nor_alembic_and_leaves_sqlmodels_tables_alone(tmp_path):
+def test_a_client_loads_no_slow_library_that_it_does_not_need(tmp_path):
     Database(Settings(home=tmp_path)).migrate()
     program = """
-import sys, sqlmodel
+import sys
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.settings import load_settings
 Fleet(load_settings()).service().jobs()
-print({"celery", "alembic", "polars"} & set(sys.modules), list(sqlmodel.SQLModel.metadata.tables))
+print({"celery", "alembic", "polars", "sqlalchemy.orm", "sqlalchemy.dialects.postgresql"} & set(sys.modules))
 """
     env = environment(home=tmp_path, broker_url=f"redis://127.0.0.1:{free_port()}")
-    assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "set() []\n"
+    assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "set()\n"

@@ -1,17 +1,13 @@
-from sqlmodel import Field
+from sqlalchemy import Column, ForeignKey, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class CallbackRecord(Record, table=True):
-    """The Celery tasks that follow one task that awaits a job: its links, its chain and its chord."""
-
-    __tablename__ = "callbacks"
-
-    job_id: str = Field(primary_key=True, foreign_key="jobs.id", ondelete="CASCADE")
-    task_id: str = Field(primary_key=True)
-    signatures: str | None = None
-    """JSON. Null once they are sent, so that a repeated message does not send them again."""
-
-
-callbacks = table_of(CallbackRecord)
+callbacks = Table(
+    "callbacks",
+    SCHEMA,
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("task_id", String, primary_key=True),
+    # JSON. Null once they are sent, so that a repeated message does not send them again.
+    Column("signatures", String),
+)
+"""The Celery tasks that follow one task that awaits a job: its links, its chain and its chord."""

@@ -1,37 +1,30 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Boolean, Column, Double, ForeignKey, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
+connections = Table(
+    "connections",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("kind", String, nullable=False),
+    Column("url", String, nullable=False),
+    Column("password_env", String),
+    Column("header", String),
+    Column("writable", Boolean, nullable=False),
+    Column("restricted", Boolean, nullable=False),
+    Column("added_by", String),
+    Column("added_at", Double, nullable=False),
+)
+"""It names the variable that holds its secret, and never holds the secret."""
 
-class ConnectionRecord(Record, table=True):
-    """It names the variable that holds its secret, and never holds the secret."""
-
-    __tablename__ = "connections"
-
-    scope: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    kind: str
-    url: str
-    password_env: str | None = None
-    header: str | None = None
-    writable: bool
-    restricted: bool
-    added_by: str | None = None
-    added_at: float = Field(sa_type=Double)
-
-
-class SourceSnapshotRecord(Record, table=True):
-    """What a job read from its sources, so that each of its attempts works on the same rows."""
-
-    __tablename__ = "source_snapshots"
-
-    job_id: str = Field(primary_key=True, foreign_key="jobs.id", ondelete="CASCADE")
-    snapshot: str
-    """JSON."""
-    committing: bool
-    """The job got as far as committing a write, so its retries must keep to these rows too."""
-
-
-connections = table_of(ConnectionRecord)
-source_snapshots = table_of(SourceSnapshotRecord)
+source_snapshots = Table(
+    "source_snapshots",
+    SCHEMA,
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    # JSON.
+    Column("snapshot", String, nullable=False),
+    # The job got as far as committing a write, so its retries must keep to these rows too.
+    Column("committing", Boolean, nullable=False),
+)
+"""What a job read from its sources, so that each of its attempts works on the same rows."""

@@ -1,27 +1,21 @@
-from sqlalchemy import BigInteger, Column, Double, Integer
-from sqlmodel import Field
+from sqlalchemy import Column, Double, ForeignKey, String, Table
 
-from verbfleet.store.database.tables import Record, sparse_index, table_of
+from verbfleet.store.database.tables import SCHEMA, SERIAL
 
-
-class EventRecord(Record, table=True):
-    """A change of a job that outsiders may care about, written in the transaction that made it."""
-
-    __tablename__ = "events"
-    __table_args__ = (sparse_index("events_by_due", "due_at", where_set="due_at"),)
-
-    seq: int = Field(sa_column=Column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True))
-    id: str
-    """The same in every delivery: `JOB:ended`, or `QUESTION:asks`."""
-    job_id: str = Field(foreign_key="jobs.id", ondelete="CASCADE", index=True)
-    scope: str
-    kind: str
-    """`ended` or `asks`."""
-    state: str
-    outcome: str | None = None
-    created_at: float = Field(sa_type=Double)
-    due_at: float | None = Field(default=None, sa_type=Double)
-    """When a sweeper delivers it to Celery. Null once that is done, or if there is nothing to deliver."""
-
-
-events = table_of(EventRecord)
+events = Table(
+    "events",
+    SCHEMA,
+    Column("seq", SERIAL, primary_key=True),
+    # The same in every delivery: `JOB:ended`, or `QUESTION:asks`.
+    Column("id", String, nullable=False),
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("scope", String, nullable=False),
+    # `ended` or `asks`.
+    Column("kind", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("outcome", String),
+    Column("created_at", Double, nullable=False),
+    # When a sweeper delivers it to Celery. Null once that is done, or if there is nothing to deliver.
+    Column("due_at", Double),
+)
+"""A change of a job that outsiders may care about, written in the transaction that made it."""

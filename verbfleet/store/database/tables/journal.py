@@ -1,43 +1,36 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, ForeignKey, Integer, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
+journal = Table(
+    "journal",
+    SCHEMA,
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("scope", String, nullable=False),
+    Column("name", String, nullable=False),
+    Column("occurrence", Integer, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("arguments", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Column("actor", String),
+    Column("started_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Column("wake_at", Double),
+    Column("value", String),
+    Column("error", String),
+)
+"""One call that a workflow made: a step, a question, a timer, or child jobs."""
 
-class EntryRecord(Record, table=True):
-    """One call that a workflow made: a step, a question, a timer, or child jobs."""
-
-    __tablename__ = "journal"
-
-    job_id: str = Field(primary_key=True, foreign_key="jobs.id", ondelete="CASCADE")
-    position: int = Field(primary_key=True)
-    scope: str
-    name: str
-    occurrence: int
-    kind: str
-    arguments: str
-    state: str
-    tries: int
-    actor: str | None = None
-    started_at: float = Field(sa_type=Double)
-    finished_at: float | None = Field(default=None, sa_type=Double)
-    wake_at: float | None = Field(default=None, sa_type=Double)
-    value: str | None = None
-    error: str | None = None
-
-
-class PendingChildRecord(Record, table=True):
-    """A child that becomes a job once one of its siblings has ended."""
-
-    __tablename__ = "pending_children"
-
-    job_id: str = Field(primary_key=True, foreign_key="jobs.id", ondelete="CASCADE")
-    """The parent."""
-    position: int = Field(primary_key=True)
-    scope: str
-    child: str
-    """The columns of its future row, as JSON."""
-
-
-journal = table_of(EntryRecord)
-pending_children = table_of(PendingChildRecord)
+pending_children = Table(
+    "pending_children",
+    SCHEMA,
+    # The parent.
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("scope", String, nullable=False),
+    # The columns of its future row, as JSON.
+    Column("child", String, nullable=False),
+)
+"""A child that becomes a job once one of its siblings has ended."""

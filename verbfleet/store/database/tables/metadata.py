@@ -1,13 +1,10 @@
-from sqlmodel import Field
+from sqlalchemy import Column, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class MetadataRecord(Record, table=True):
-    __tablename__ = "facts"
-
-    name: str = Field(primary_key=True)
-    text: str
-
-
-fleet_metadata = table_of(MetadataRecord)
+fleet_metadata = Table(
+    "facts",
+    SCHEMA,
+    Column("name", String, primary_key=True),
+    Column("text", String, nullable=False),
+)

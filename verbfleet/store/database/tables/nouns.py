@@ -1,19 +1,14 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, LargeBinary, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class NounRecord(Record, table=True):
-    """An immutable document, as canonical JSON."""
-
-    __tablename__ = "nouns"
-
-    scope: str = Field(primary_key=True)
-    pin: str = Field(primary_key=True)
-    used_at: float = Field(sa_type=Double)
-    """When it was last stored or named by a request, to within a few minutes. `gc` goes by this."""
-    body: bytes
-
-
-nouns = table_of(NounRecord)
+nouns = Table(
+    "nouns",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("pin", String, primary_key=True),
+    # When it was last stored or named by a request, to within a few minutes. `gc` goes by this.
+    Column("used_at", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+"""An immutable document, as canonical JSON."""

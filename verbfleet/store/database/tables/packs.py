@@ -1,31 +1,24 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
+packs = Table(
+    "packs",
+    SCHEMA,
+    Column("name", String, primary_key=True),
+    Column("version", String, primary_key=True),
+    # When a worker last started with it.
+    Column("registered_at", Double, nullable=False),
+    Column("manifest", String, nullable=False),
+)
+"""What a version of a pack offers, for the servers and clients that do not have it installed."""
 
-class PackRecord(Record, table=True):
-    """What a version of a pack offers, for the servers and clients that do not have it installed."""
-
-    __tablename__ = "packs"
-
-    name: str = Field(primary_key=True)
-    version: str = Field(primary_key=True)
-    registered_at: float = Field(sa_type=Double)
-    """When a worker last started with it."""
-    manifest: str
-
-
-class PackValueRecord(Record, table=True):
-    """One value of a pack's `flow.store`, as JSON."""
-
-    __tablename__ = "pack_values"
-
-    scope: str = Field(primary_key=True)
-    pack: str = Field(primary_key=True)
-    key: str = Field(primary_key=True)
-    value: str
-
-
-packs = table_of(PackRecord)
-pack_values = table_of(PackValueRecord)
+pack_values = Table(
+    "pack_values",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("pack", String, primary_key=True),
+    Column("key", String, primary_key=True),
+    Column("value", String, nullable=False),
+)
+"""One value of a pack's `flow.store`, as JSON."""

@@ -1,45 +1,38 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, Integer, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
+recipe_names = Table(
+    "recipe_names",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    # The version that the name stands for. Null once it is unpublished.
+    Column("live", Integer),
+)
 
-class RecipeNameRecord(Record, table=True):
-    __tablename__ = "recipe_names"
+recipe_versions = Table(
+    "recipe_versions",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("title", String, nullable=False),
+    Column("pin", String, nullable=False),
+    # As JSON. A noun would not do: its keys are sorted, which reorders the columns of samples.
+    Column("document", String, nullable=False),
+    Column("actor", String),
+    Column("created_at", Double, nullable=False),
+)
+"""Rows are only added, so `name@version` always means the same recipe."""
 
-    scope: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    live: int | None = None
-    """The version that the name stands for. Null once it is unpublished."""
-
-
-class RecipeVersionRecord(Record, table=True):
-    """Rows are only added, so `name@version` always means the same recipe."""
-
-    __tablename__ = "recipe_versions"
-
-    scope: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    version: int = Field(primary_key=True)
-    title: str
-    pin: str
-    document: str
-    """As JSON. A noun would not do: its keys are sorted, which reorders the columns of samples."""
-    actor: str | None = None
-    created_at: float = Field(sa_type=Double)
-
-
-class DraftRecord(Record, table=True):
-    __tablename__ = "drafts"
-
-    scope: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    title: str
-    pin: str
-    actor: str | None = None
-    saved_at: float = Field(sa_type=Double)
-
-
-recipe_names = table_of(RecipeNameRecord)
-recipe_versions = table_of(RecipeVersionRecord)
-drafts = table_of(DraftRecord)
+drafts = Table(
+    "drafts",
+    SCHEMA,
+    Column("scope", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("title", String, nullable=False),
+    Column("pin", String, nullable=False),
+    Column("actor", String),
+    Column("saved_at", Double, nullable=False),
+)

@@ -1,26 +1,21 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, ForeignKey, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class ReceiptRecord(Record, table=True):
-    """The receipt of one job. Identical runs have equal receipts, a row each."""
-
-    __tablename__ = "receipts"
-
-    job_id: str = Field(primary_key=True, foreign_key="jobs.id", ondelete="CASCADE")
-    scope: str
-    receipt_sha256: str = Field(index=True)
-    recipe_sha256: str = Field(index=True)
-    plan_sha256: str = Field(index=True)
-    input_sha256: str = Field(index=True)
-    output_sha256: str = Field(index=True)
-    created_at: float = Field(sa_type=Double)
-    receipt: str
-    """Canonical JSON, whose digest is `receipt_sha256`."""
-    envelope: str | None = None
-    """The signed form, as JSON."""
-
-
-receipts = table_of(ReceiptRecord)
+receipts = Table(
+    "receipts",
+    SCHEMA,
+    Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("scope", String, nullable=False),
+    Column("receipt_sha256", String, nullable=False, index=True),
+    Column("recipe_sha256", String, nullable=False, index=True),
+    Column("plan_sha256", String, nullable=False, index=True),
+    Column("input_sha256", String, nullable=False, index=True),
+    Column("output_sha256", String, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    # Canonical JSON, whose digest is `receipt_sha256`.
+    Column("receipt", String, nullable=False),
+    # The signed form, as JSON.
+    Column("envelope", String),
+)
+"""The receipt of one job. Identical runs have equal receipts, a row each."""

@@ -1,18 +1,13 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class SignInRecord(Record, table=True):
-    """A browser that has shown the console a token."""
-
-    __tablename__ = "sign_ins"
-
-    sha256: str = Field(primary_key=True)
-    """Of its cookie."""
-    token_sha256: str
-    expires_at: float = Field(sa_type=Double)
-
-
-sign_ins = table_of(SignInRecord)
+sign_ins = Table(
+    "sign_ins",
+    SCHEMA,
+    # Of its cookie.
+    Column("sha256", String, primary_key=True),
+    Column("token_sha256", String, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+"""A browser that has shown the console a token."""

@@ -1,22 +1,17 @@
-from sqlalchemy import Double
-from sqlmodel import Field
+from sqlalchemy import Column, Double, String, Table
 
-from verbfleet.store.database.tables import Record, table_of
+from verbfleet.store.database.tables import SCHEMA
 
-
-class TokenRecord(Record, table=True):
-    """A bearer token's digest. Rows stay after revocation: an empty table means an open loopback API."""
-
-    __tablename__ = "tokens"
-
-    sha256: str = Field(primary_key=True)
-    name: str
-    scope: str
-    role: str
-    queues: str | None = None
-    """Those that it may use, separated by spaces. Null allows any."""
-    created_at: float = Field(sa_type=Double)
-    revoked_at: float | None = Field(default=None, sa_type=Double)
-
-
-tokens = table_of(TokenRecord)
+tokens = Table(
+    "tokens",
+    SCHEMA,
+    Column("sha256", String, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("scope", String, nullable=False),
+    Column("role", String, nullable=False),
+    # Those that it may use, separated by spaces. Null allows any.
+    Column("queues", String),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+)
+"""A bearer token's digest. Rows stay after revocation: an empty table means an open loopback API."""
