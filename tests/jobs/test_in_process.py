@@ -2,11 +2,13 @@
 
 import logging
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -157,10 +159,12 @@ def test_the_jobs_of_a_killed_process_are_finished_by_the_next(open_fleet, trail
 
 def test_a_full_disk_is_named_and_nothing_is_half_written(fleet, service):
     def leave_one_megabyte(connection, _):
-        connection.execute("PRAGMA max_page_count = 256")
+        connection.execute(f"PRAGMA max_page_count = {pages + 230}")
 
     run(service, "echo")
     fleet.close()
+    with closing(sqlite3.connect(fleet.settings.home / "verbfleet.db")) as database:
+        [(pages,)] = database.execute("PRAGMA page_count")
     event.listen(Pool, "connect", leave_one_megabyte)
     try:
         with pytest.raises(Unavailable, match="database or disk is full"):

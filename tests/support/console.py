@@ -1,7 +1,9 @@
 """A browser for the console, and jobs for it to show."""
 
+import re
 import shutil
 from contextlib import contextmanager
+from html import unescape
 from html.parser import HTMLParser
 
 from playwright.sync_api import sync_playwright
@@ -109,3 +111,17 @@ class Tags(HTMLParser):
             assert tag != "marquee" and not (tag == "script" and "src" not in attributes)
             assert not any(name == "style" or name.startswith("on") for name in attributes), (tag, attributes)
             assert "javascript:" not in (attributes.get("href") or "")
+
+
+def form_fields(html):
+    """What a browser would post for the page as it stands."""
+    fields, select = {}, None
+    for tag, found in Tags(html).tags:
+        if tag == "select":
+            select = found["name"]
+        elif tag == "option" and "selected" in found:
+            fields.setdefault(select, []).append(found["value"])
+        elif tag == "input" and "name" in found and ("value" in found or "checked" in found):
+            fields.setdefault(found["name"], []).append(found.get("value", "on"))
+    areas = re.findall(r'<textarea[^>]* name="([^"]+)"[^>]*>\n(.*?)</textarea>', html, re.DOTALL)
+    return fields | {name: unescape(text) for name, text in areas}

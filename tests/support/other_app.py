@@ -14,4 +14,9 @@ def note(value, label):
     return value
 
 
+@app.task(name="other.fetch")
+def fetch(day):
+    return {"inputs": {"raw_text": f"[INC-1] storage: critical outage on {day}"}}
+
+
 app.worker_main(["worker", "--pool=solo", "--without-mingle", "--without-gossip", "--hostname=other"])

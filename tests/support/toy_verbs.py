@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from verbfleet import errors
+from verbfleet.engine.compiler.catalog import builtin_catalog
 from verbfleet.jobs.fleet import Fleet
 from verbfleet.schemas.base import Document
 from verbfleet.schemas.canonical import digest
@@ -136,7 +137,7 @@ class ToyFleet(Fleet):
     def resources(self):
         sandbox = SimpleNamespace(warm=lambda: None)
         parts = {"nouns": self.store.nouns, "blobs": self.blobs, "sandbox": sandbox}
-        parts |= {"settings": self.settings, "cache": self.cache}
+        parts |= {"settings": self.settings, "cache": self.cache, "catalog": lambda _: builtin_catalog()}
         return SimpleNamespace(
             **parts, node_ids=[], status_of=None, sandbox_level="none", verify_at_boot=lambda: None
         )

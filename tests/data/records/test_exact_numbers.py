@@ -11,7 +11,7 @@ from tests.support.node_calls import call, cells
 from verbfleet.data.records.groups import per_group
 from verbfleet.data.records.lookups import is_repeat
 from verbfleet.data.records.rounding import rounded
-from verbfleet.data.records.sums import exact_sum, median_of, ranked_value, row_sums
+from verbfleet.data.records.sums import exact_sum, median_of, ranked_values, row_sums
 from verbfleet.data.steps import StepFailure
 
 
@@ -67,7 +67,7 @@ def test_sums_are_those_of_fsum(low, high):
 def test_ranks_and_medians_are_those_of_sorting():
     for count in (1, 2, 49, 50, 333):
         values = spread(random.Random(count), count)
-        assert [ranked_value(pl.Series(values), rank) for rank in range(count)] == sorted(values)
+        assert ranked_values(pl.Series(values), *range(count)) == sorted(values)
         assert median_of(pl.Series(values)) == statistics.median(values)
 
 

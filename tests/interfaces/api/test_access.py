@@ -84,7 +84,7 @@ def walk(real, ours):
         for method in route.methods:
             options = {"json": LIST_TOOLS if path == "/mcp" else {"any": 1}} if method == "POST" else {}
             if (method, path) == ("POST", "/v1/connections"):
-                options["json"] = {"name": "own", "url": "https://files.invalid/"}
+                options["json"] = {"name": "own", "url": real.url}
             if method == "POST" and path in BODIES:
                 options["json"] = BODIES[path]
             if (method, path) == ("POST", "/v1/webhooks"):

@@ -138,7 +138,10 @@ def test_another_scope_finds_nothing(person, service):
     for method, path in ROUTES:
         if "{" in path:
             response = outsider.http.request(
-                method, filled(path, run.id, pin), params={"step": "any"}, data={"form_key": key}
+                method,
+                filled(path, run.id, pin),
+                params={} if path.endswith("/download") else {"step": "any"},
+                data={"form_key": key},
             )
             assert response.status_code == 404, path
     assert run.id not in outsider.get("/").text

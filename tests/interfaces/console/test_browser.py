@@ -221,7 +221,7 @@ def test_build_a_recipe_mend_a_diagnostic_run_it_and_read_the_report(sign_in, tm
         "50.0",
     ]
     expect(page.locator("#receipt")).to_contain_text("signature holds")
-    expect(page.locator(".step.run")).to_have_count(3)
+    expect(page.locator(".step.run, .step.reused")).to_have_count(3)  # The editor's previews fill the cache.
 
     page.go_back()
     expect(page.get_by_label("Title", exact=True)).to_have_value("Sales")

@@ -7,7 +7,7 @@ from html import unescape
 
 import pytest
 
-from tests.support.console import SALES, Tags, chain, report_recipe, settled
+from tests.support.console import SALES, Tags, chain, form_fields, report_recipe, settled
 from tests.support.datasets import sql
 from tests.support.recipes import recipe as recipe_of
 from verbfleet.engine.compiler.bundled import bundled_recipes
@@ -21,16 +21,7 @@ class Editor:
     def press(self, action="", files=None, place="", **changes):
         """Post the form as it stands, with the named fields changed."""
         html = self.page.text
-        fields, select = {}, None
-        for tag, found in Tags(html).tags:
-            if tag == "select":
-                select = found["name"]
-            elif tag == "option" and "selected" in found:
-                fields.setdefault(select, []).append(found["value"])
-            elif tag == "input" and "name" in found and ("value" in found or "checked" in found):
-                fields.setdefault(found["name"], []).append(found.get("value", "on"))
-        areas = re.findall(r'<textarea[^>]* name="([^"]+)"[^>]*>\n(.*?)</textarea>', html, re.DOTALL)
-        fields |= {name: unescape(text) for name, text in areas}
+        fields = form_fields(html)
         fields |= {"/" + name.replace("__", "/"): value for name, value in changes.items()}
         address = unescape(re.search(r'id="editor" method="post" action="/console([^"]+)"', html)[1])
         response = self.someone.http.post(address, data=fields | {"do": action, "place": place}, files=files)

@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from tests.support.console import SALES, Tags, report_recipe
+from tests.support.console import SALES, Tags, form_fields, report_recipe
 from verbfleet.schemas.connections import NewConnection
 
 HOSTILE = "<script>alert(1)</script>"
@@ -21,6 +21,10 @@ def pin_of(page):
     return re.search(r"sha256:\w+", str(page.url))[0]
 
 
+def editor_form(someone, pin):
+    return form_fields(someone.get(f"/editor/{pin}").text)
+
+
 def value(page, name):
     return unescape(re.search(rf'name="{name}"[^>]* value="([^"]*)"', page.text)[1])
 
@@ -32,10 +36,11 @@ def owner(person):
 
 def test_a_draft_is_saved_opened_again_and_never_replaced_unasked(owner, person, service):
     pin = opened(owner)
-    assert "Save a draft" in owner.post(f"/saving/{pin}/save/begin").text
+    assert "Save a draft" in owner.post(f"/saving/{pin}/save/begin", editor_form(owner, pin)).text
     saved = owner.post(f"/saving/{pin}/save", {"name": "sales", "title": HOSTILE})
     assert "Saved ✓" in saved.text and pin_of(owner.post("/drafts/sales/open")) == pin_of(saved)
-    assert "Saved ✓" in owner.post(f"/saving/{pin_of(saved)}/save/begin").text
+    again = owner.post(f"/saving/{pin_of(saved)}/save/begin", editor_form(owner, pin_of(saved)))
+    assert "Saved ✓" in again.text
     Tags(owner.get("/recipes").text).require_inert()
 
     other = person("bo", "submit")

@@ -27,8 +27,8 @@ def ran(job):
 
 @pytest.fixture
 def cli(client, tmp_path, monkeypatch, capsys):
-    run, settings = commands_in(tmp_path, monkeypatch, capsys), client._settings
-    return lambda *arguments: run(*arguments, home=settings.home, scope=settings.scope)
+    run = commands_in(tmp_path, monkeypatch, capsys)
+    return lambda *arguments: run(*arguments, home=client._settings.home, scope=client._transport.scope)
 
 
 def test_a_name_runs_its_live_version_and_the_job_says_which(client, cli, tmp_path):
