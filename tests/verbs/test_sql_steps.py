@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import subprocess
 import sys
 import time
@@ -224,6 +225,32 @@ def test_each_limit_is_named(tmp_path):
         job = client.run(recipe(sql("q", "select md5(i::text) from range(300000) r(i)")), {})
         assert job.error.code == "disk_limit_exceeded" and "VERBFLEET_SANDBOX_DISK_BYTES" in job.error.message
         assert client.run(count, {"t": "n\n1\n"}).succeeded
+
+
+def test_a_large_plain_file_gives_the_same_bytes_on_any_number_of_threads(tmp_path):
+    lines = (f"{n},shop {n % 97},{n % 1000}.25,2026-03-{n % 28 + 1:02}\n" for n in range(400_000))
+    (tmp_path / "large.csv").write_text("id,shop,amount,day\n" + "".join(lines))
+    (tmp_path / "read.json").write_text(json.dumps(recipe(step("read", "ingest.dataset"))))
+    written = set()
+    for threads in ("1", "4"):
+        command = ["run", "read.json", "-i", "file=large.csv", "--no-cache", "--full-proof", "--out", threads]
+        env = environment(home=tmp_path / "home") | {"POLARS_MAX_THREADS": threads}
+        subprocess.run([*VERBFLEET, *command], env=env, cwd=tmp_path, check=True, capture_output=True)
+        written.add((result := tmp_path / threads / "read.rows.parquet").read_bytes())
+    assert len(written) == 1
+    assert duckdb.sql(f"select count(*), sum(amount), max(day)::text from '{result}'").fetchall() == [
+        (400_000, Decimal("199900000.00"), "2026-03-28")
+    ]
+
+
+@pytest.mark.parametrize("last_line", ["", "Total,\n"], ids=["plain", "irregular"])
+def test_a_large_file_past_the_disk_quota_names_the_setting(tmp_path, last_line):
+    draw = random.Random(1)
+    lines = (f"k{draw.randbytes(20).hex()},{n}\n" for n in range(150_000))
+    (large := tmp_path / "large.csv").write_text("key,n\n" + "".join(lines) + last_line)
+    with ScopedClient(home=tmp_path / "home", sandbox_disk_bytes=2 << 20) as client:
+        job = client.run(recipe(sql("q", "select count(*) as n from t")), {"t": large})
+    assert job.error.code == "disk_limit_exceeded" and "VERBFLEET_SANDBOX_DISK_BYTES" in job.error.message
 
 
 def test_a_killed_job_leaves_no_spill_behind(tmp_path):

@@ -15,7 +15,7 @@ import polars as pl
 from verbfleet.data import codec
 from verbfleet.data.calls import ENTRY, call_node
 from verbfleet.data.canonical import render_parts
-from verbfleet.data.datasets.database import OutOfDisk
+from verbfleet.data.datasets.database import OutOfDisk, is_past_quota
 from verbfleet.data.datasets.operations import (
     DatasetOperations,
     converted,
@@ -82,7 +82,7 @@ class Executor(TransferOperations, DatasetOperations):
         except MemoryError:
             kind, message = "memory", ""
         except (Exception, pl.exceptions.PanicException) as error:
-            kind, message = "fault", f"{type(error).__name__}: {error}"
+            kind, message = "disk" if is_past_quota(error) else "fault", f"{type(error).__name__}: {error}"
         self._values = {}
         return Frame({"failure": kind, "message": message, "subject": self._subject, **details})
 

@@ -1,7 +1,7 @@
 """Spreads work over threads where Polars would use only one, as it does to spell or compress a column."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,10 +13,10 @@ R = TypeVar("R")
 WORTH_A_THREAD_ROWS = 100_000
 
 
-def computed_ahead(compute: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def computed_ahead(compute: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, on as many threads as Polars may use, and holding few results at a time."""
-    threads = min(pl.thread_pool_size(), len(items))
-    if threads <= 1:
+    threads = pl.thread_pool_size()
+    if threads == 1 or (isinstance(items, Sized) and len(items) <= 1):
         yield from map(compute, items)
         return
     with ThreadPoolExecutor(threads) as pool:

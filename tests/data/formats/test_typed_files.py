@@ -1,10 +1,13 @@
 """Text files and workbooks as typed datasets, by each of the paths that their size may send them down."""
 
+import csv
 import gzip
+import io
 import json
 import random
 from datetime import date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -12,10 +15,10 @@ import pytest
 from tests.support.reading import sheet_of, workbook
 from verbfleet.data.formats import typed_files
 from verbfleet.data.formats.tables import TableOptions
-from verbfleet.data.formats.typed import csv_stream, table_reader
+from verbfleet.data.formats.typed import csv_stream, plain_csv, table_reader
 from verbfleet.data.steps import StepFailure, collecting_notes
 
-PATHS = ("whole", "streamed", "in blocks")
+PATHS = ("whole", "plain", "streamed", "in blocks")
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +33,16 @@ def read(connection, tmp_path):
     """The columns' types, the rows and the notes."""
 
     def read(data, path="whole", file_format="auto", types=None, head=None, max_bytes=10**8, **options):
+        sample_chars = options.pop("sample_chars", 30)
         file = tmp_path / "input[1]*"
         file.write_bytes(data.encode() if isinstance(data, str) else data)
         with pytest.MonkeyPatch.context() as patch, collecting_notes() as notes:
             if path != "whole":
                 patch.setattr(typed_files, "IN_MEMORY_BYTES", 0)
-                patch.setattr(csv_stream, "SAMPLE_CHARS", 30)
+                patch.setattr(csv_stream, "SAMPLE_CHARS", sample_chars)
+                patch.setattr(plain_csv, "BLOCK_BYTES", 200)
+            if path in ("streamed", "in blocks"):
+                patch.setattr(table_reader, "convert_plain_csv", lambda *_: False)
             if path == "in blocks":
                 patch.setattr(table_reader, "stream_regular_csv", lambda *_: None)
                 patch.setattr(table_reader, "BLOCK_BYTES", 400)
@@ -50,6 +57,8 @@ def read(connection, tmp_path):
                 max_bytes=max_bytes,
                 head=head,
             )
+        read.was_plain = isinstance(query, Path)
+        query = f"FROM read_parquet('{query}')" if read.was_plain else query
         columns = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {query}").fetchall()}
         return columns, connection.execute(query).fetchall(), " | ".join(notes)
 
@@ -169,6 +178,70 @@ def test_a_regular_large_file_is_read_by_duckdb_itself(read, monkeypatch):
     assert read(("Stock\n\n" + HEADER + BODY).replace("\n", "\r\n"), "streamed")[1] == ROWS
 
 
+PLAIN_COLUMNS = {
+    "integer": lambda r: str(r.randint(-(10 ** r.randint(1, 17)), 10**6)),
+    "decimal": lambda r: r.choice([f"{r.uniform(-9999, 9999):.2f}", "-0.00", "12.50"]),
+    "float": lambda r: repr(r.uniform(1, 10 ** r.randint(1, 5))),
+    "tiny": lambda r: repr(r.uniform(-1e-7, 1e-7)),
+    "flag": lambda r: r.choice(["true", "False", "TRUE"]),
+    "day": lambda r: str(date.fromordinal(r.randint(400_000, 3_000_000))),
+    "time": lambda r: f"1969-12-31 23:{r.randint(10, 59)}:07{r.choice(['', '.5', '.123', '.000001'])}",
+    "instant": lambda r: (
+        f"2026-03-29T0{r.randint(0, 9)}:30:00{r.choice(['Z', '.25+02:00', '-05', '+05:45'])}"
+    ),
+    "text": lambda r: r.choice(["ann", "Zoë", "東京", 'a "b"', "x, y; z|", "NA", "x^", "#1", "'"]),
+    "empty": lambda r: "",
+}
+NOT_PLAIN = [
+    *("NA", "nan", "-", "007", "-0", "+1", "1.", ".5", "1.255", "1,200", "1e3", "1e999", "9" * 19, "tRue"),
+    *("0.123456789012345678", "2026-02-30", "0000-01-01", "2026-1-5", "2026-01-31", "2026-01-31 10:05"),
+    *("2026-02-30 10:05:00", "2026-01-31T10:05:00", "2026-01-31 10:05:60", "2026-01-31T10:05:00+16:00"),
+    *(" a", "a\u00a0", "e\u0301", "\u212b", "a\u200b", "a\nb", "\ufeffa", "Total", "c0"),
+]
+
+
+def plain_file(r, kinds, stray=None):
+    rows = [[PLAIN_COLUMNS[kind](r) for kind in kinds] for _ in range(40)]
+    for place in range(len(kinds)):
+        rows[r.randrange(5, 38)][place] = ""
+        rows[1][place] = r.choice([rows[1][place], "N/A"]) if kinds[place] != "empty" else ""
+    if stray is not None:
+        rows[30][0] = stray
+    writer = csv.writer(
+        text := io.StringIO(),
+        delimiter=r.choice(",;\t|"),
+        quoting=r.choice([csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=r.choice(["\n", "\r\n"]),
+    )
+    writer.writerows([[f"c{n}" for n in range(len(kinds) + 1)], *([*row, n] for n, row in enumerate(rows))])
+    return text.getvalue()
+
+
+def by_path(read, text, path):
+    try:
+        columns, rows, notes = read(text, path, "csv", sample_chars=len(text) // 2)
+        return columns, repr(rows), notes
+    except StepFailure as failure:
+        return str(failure)
+
+
+def test_a_plain_file_is_read_in_one_pass_and_gives_the_same(read):
+    r = random.Random(5)
+    for _ in range(12):
+        text = plain_file(r, ["integer", *r.sample(list(PLAIN_COLUMNS), 7)]).replace('"N/A"', "N/A")
+        found = by_path(read, text + r.choice(["", "\n\n"]), "plain")
+        assert read.was_plain and found == by_path(read, text, "streamed"), text
+
+
+@pytest.mark.parametrize("kind", PLAIN_COLUMNS)
+def test_one_pass_admits_no_late_cell_that_would_be_read_otherwise(read, kind):
+    r = random.Random(kind)
+    for stray in NOT_PLAIN:
+        read.was_plain = False
+        found = by_path(read, text := plain_file(r, [kind], stray), "plain")
+        assert not read.was_plain or found == by_path(read, text, "streamed"), (stray, text)
+
+
 def test_generated_files_give_the_same_by_every_path(read):
     pools = [
         ["1", "-7", "0"],
@@ -210,7 +283,7 @@ def test_generated_files_give_the_same_by_every_path(read):
                 results.append(read("\n".join(lines), path, "csv")[:2])
             except StepFailure as failure:
                 results.append(str(failure).partition(",")[0])
-        assert results[0] == results[1] == results[2], lines
+        assert all(result == results[0] for result in results), lines
 
 
 @pytest.mark.parametrize("path", PATHS)

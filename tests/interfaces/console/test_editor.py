@@ -271,4 +271,4 @@ def test_a_query_knows_its_tables_columns_and_follows_a_renamed_or_inserted_step
     assert service.wait(job, 60).details["heads"] == {"query_2.rows": [{"total": 80}]}
 
     again = Editor(editor.someone, editor.someone.post(f"/jobs/{job}/edit"))
-    assert "ready to run" in again.said and "as in the job · 4 rows" in again.said
+    assert "ready to run" in again.said and "the job's input · 4 rows" in again.said

@@ -33,6 +33,11 @@ class OutOfDisk(Exception):
     """The quota for spilled data and results is used up."""
 
 
+def is_past_quota(error: BaseException) -> bool:
+    """DuckDB and Polars pass on the kernel's refusal only as text."""
+    return "File too large" in str(error)
+
+
 @dataclass
 class Database:
     scratch: str
@@ -103,7 +108,7 @@ class Database:
         except duckdb.OutOfMemoryException as error:
             raise OutOfDisk if "max_temp_directory_size" in str(error) else MemoryError from None
         except duckdb.IOException as error:
-            if "File too large" in str(error):
+            if is_past_quota(error):
                 raise OutOfDisk from None
             raise
 
@@ -173,6 +178,8 @@ def data_errors() -> Iterator[None]:
     except (duckdb.FatalException, duckdb.InternalException):
         raise
     except duckdb.Error as error:
+        if isinstance(error, duckdb.IOException) and is_past_quota(error):
+            raise OutOfDisk from None
         raise StepFailure(plain_message(str(error))) from None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from verbfleet.data.datasets.database import DATABASE, data_errors, read_parquet
+from verbfleet.data.datasets.database import DATABASE, Database, data_errors, read_parquet
 from verbfleet.data.datasets.parquet_inputs import note_lookalike_text, with_arrow_types
 from verbfleet.data.datasets.storage import head_of, write_dataset
 from verbfleet.data.datasets.values import Dataset, InputFile
@@ -22,16 +22,14 @@ def read_dataset(file: InputFile, options: TableOptions, types: Mapping[str, str
                 raise StepFailure(
                     "a Parquet file has its types and takes no options; change them in a SQL step"
                 )
-            source = read_parquet([file.path])
-            [(rows,)] = database.fetch(f"SELECT count(*) FROM {source}")
-            dataset = Dataset(database.columns_of(f"FROM {source}"), rows, (file.path,))
+            dataset = _parquet_dataset(database, file.path)
             dataset = dataset if file.head is None else head_of(database, dataset, file.head)
             note_lookalike_text(database, dataset)
             return with_arrow_types(database, dataset, path)
         scratch = Path(database.scratch)
         before = set(scratch.iterdir())
         file_format = LITERAL_FORMATS.get(file.file_format, file.file_format)
-        select = typed_query(
+        typed = typed_query(
             database.connection,
             path,
             file_format,
@@ -41,8 +39,11 @@ def read_dataset(file: InputFile, options: TableOptions, types: Mapping[str, str
             max_bytes=file.max_bytes,
             head=file.head,
         )
-        left = set(scratch.iterdir()) - before
-        dataset = write_dataset(database, select)
+        left = set(scratch.iterdir()) - before - {typed}
+        if isinstance(typed, Path):
+            dataset = _parquet_dataset(database, str(typed))
+        else:
+            dataset = write_dataset(database, typed)
     for leftover in left:
         if not leftover.name.startswith("duckdb_temp"):
             leftover.unlink(missing_ok=True)
@@ -57,6 +58,12 @@ def read_input(file: InputFile) -> Dataset:
         if not any(f"`{name}`" in str(failure) for name in (*TableOptions._fields, "types")):
             raise
         raise StepFailure(f"{failure}. To set parameters, read it with an `ingest.dataset` step") from None
+
+
+def _parquet_dataset(database: Database, path: str) -> Dataset:
+    source = read_parquet([path])
+    [(rows,)] = database.fetch(f"SELECT count(*) FROM {source}")
+    return Dataset(database.columns_of(f"FROM {source}"), rows, (path,))
 
 
 def _is_parquet(path: Path, file_format: str) -> bool:

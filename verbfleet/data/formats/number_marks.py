@@ -92,7 +92,7 @@ def _note_readings(
 
 def _amounts_or_mixed(texts: pl.Series, marks: NumberMarks) -> tuple[Convention, list[str]] | None:
     """The kind of a text column that holds numbers, and the decimal marks that fit it."""
-    ambiguous = _has_a_mark(texts) and texts.str.contains(marks.doubtful_pattern()).any()
+    ambiguous = has_a_mark(texts) and texts.str.contains(marks.doubtful_pattern()).any()
     first = first_present_cells(texts)
     if not ambiguous and not all(re.search(f"{AMOUNT_PATTERN}|{ZERO_DASH_PATTERN}", cell) for cell in first):
         return None
@@ -116,7 +116,7 @@ def _amounts_or_mixed(texts: pl.Series, marks: NumberMarks) -> tuple[Convention,
     )
 
 
-def _has_a_mark(texts: pl.Series) -> bool:
+def has_a_mark(texts: pl.Series) -> bool:
     """Short cells are searched as one text, three times faster than one by one."""
     is_short = texts.estimated_size() < min(64 * len(texts), 1 << 26)
     return (texts.str.join("") if is_short else texts).str.contains("[.,]").any()

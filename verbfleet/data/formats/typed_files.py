@@ -40,10 +40,10 @@ def typed_query(
     scratch: Path,
     max_bytes: int,
     head: int | None = None,
-) -> str:
-    """A SELECT that gives the file's rows in order. Every cell has been checked by the time it is returned.
+) -> str | Path:
+    """A SELECT that gives the file's rows in order, or a Parquet file of them. Every cell has been checked.
 
-    It reads `path` or files that are left in `scratch`. `max_bytes` bounds what compressed data unpacks to.
+    Files are left in `scratch`. `max_bytes` bounds what compressed data unpacks to.
     With `head`, only about that many rows are read and typed.
     """
     reader = TableReader(connection, options, types, scratch)

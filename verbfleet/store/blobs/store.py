@@ -26,6 +26,7 @@ from verbfleet.store.blobs.checked_files import is_checked, mark_checked
 from verbfleet.store.blobs.folder import Folder
 
 CHUNK_BYTES = 1 << 20
+LARGE_BYTES = 16 << 20
 FLEET_ID = "fleet-id"
 PARQUET = b"PAR1"
 INPUT_LIMIT = "VERBFLEET_MAX_INPUT_BYTES"
@@ -72,13 +73,15 @@ class Blobs:
                 self._publish(staged, scope, pin)
 
     def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int, setting: str = INPUT_LIMIT) -> str:
-        """Store the rest of `stream`. One that can seek is only hashed if its content is there already."""
+        """Store the rest of `stream`. If it can seek, it is hashed first, in case it is there already."""
         size = 0
         if stream.seekable():
             start = stream.tell()
             size = stream.seek(0, io.SEEK_END) - start
             _require_within(size, max_bytes, setting)
             stream.seek(start)
+        # A large file is seldom sent twice, and in a folder a needless copy costs no more than hashing it.
+        if stream.seekable() and not (size > LARGE_BYTES and isinstance(self.backend, Folder)):
             digest = hashlib.sha256()
             for chunk in _chunks(stream, max_bytes, setting):
                 digest.update(chunk)
@@ -289,7 +292,7 @@ def _is_plain(file: BinaryIO) -> bool:
 
 def _compressor(size: int) -> zstandard.ZstdCompressor:
     # A table that fits the processor's cache is quicker, and on rows of JSON tighter too.
-    threads = 2 if size > 16 * CHUNK_BYTES else 0
+    threads = 2 if size > LARGE_BYTES else 0
     tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=10, min_match=7, threads=threads)
     return zstandard.ZstdCompressor(compression_params=tuned)
 

@@ -7,6 +7,7 @@ with a cell that does not fit take the slower `summarize`.
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import polars as pl
@@ -42,16 +43,28 @@ CLEAN, UNTIDY, ODD, UNFIT = 0, 1, 2, 4
 or accents to compose; or a cell that may change its type."""
 
 
-def stream_regular_csv(
-    connection: duckdb.DuckDBPyConnection,
-    path: Path,
-    top: str,
-    layout: CsvLayout,
-    names: list[str],
-    options: TableOptions,
-    declared: Collection[str],
-) -> tuple[TextSource, TextColumns] | None:
-    """The file's cells and a summary of each column, or None if it has rows to drop or to mend."""
+class Suggestion(NamedTuple):
+    parsed_as: str
+    fits: str
+    """What a cell must meet, in SQL, for the column to keep that type."""
+
+    @property
+    def is_checkable(self) -> bool:
+        return self.fits != "false"
+
+
+class FileTop(NamedTuple):
+    sample: TextColumns
+    suggested: dict[str, Suggestion | None]
+    """None for a column of words."""
+    body_offset: int
+    """In bytes."""
+
+
+def read_top(
+    path: Path, text: str, layout: CsvLayout, names: list[str], options: TableOptions
+) -> FileTop | None:
+    """The first rows, or None if either end of the file has rows to drop."""
     if (
         len(names) < 2
         or options.skip_first_rows
@@ -60,19 +73,32 @@ def stream_regular_csv(
     ):
         return None
     splitter = RowSplitter(layout.delimiter, len(names), options.strip_values, True, layout.body)
-    cells = splitter.split(top, top.rfind("\n", 0, layout.body.offset + SAMPLE_CHARS) + 1)
+    cells = splitter.split(text, text.rfind("\n", 0, layout.body.offset + SAMPLE_CHARS) + 1)
     with collecting_notes():
         cells = list(map(composed_accents, cells)) if options.detect else cells
         sample = tidy_rows(dict(zip(names, cells, strict=True)), options, is_top=True)
     if not 0 < table_height(sample) == len(cells[0]):
         return None
+    suggested = {name: _suggested_type(name, sample[name], f"c{place}") for place, name in enumerate(names)}
+    return FileTop(sample, suggested, len(text[: layout.body.offset].encode()))
+
+
+def stream_regular_csv(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    top: FileTop,
+    layout: CsvLayout,
+    options: TableOptions,
+    declared: Collection[str],
+) -> tuple[TextSource, TextColumns] | None:
+    """The file's cells and a summary of each column, or None if it has rows to drop or to mend."""
+    sample, suggested, names = top.sample, top.suggested, list(top.sample)
     raw = {name: f"c{place}" for place, name in enumerate(names)}
     source = TextSource(
         connection, _reader(path, layout, raw, {}), {n: _tidy_cell(c, options) for n, c in raw.items()}
     )
-    suggested = {name: _suggested_type(name, sample[name], raw[name]) for name in names}
     checks = [
-        _typed_check(raw[name], found[1]) if found else _text_check(raw[name], sample[name], options)
+        _typed_check(raw[name], found.fits) if found else _text_check(raw[name], sample[name], options)
         for name, found in suggested.items()
     ]
     try:
@@ -92,7 +118,9 @@ def stream_regular_csv(
     if options.missing_markers:
         return source, evidence
     # DuckDB parses a clean column faster than it casts one, and a clean cell needs no tidying.
-    parsed = {n: kind[0] for n, kind in suggested.items() if kind and flags[n] == CLEAN and n not in declared}
+    parsed = {
+        n: kind.parsed_as for n, kind in suggested.items() if kind and flags[n] == CLEAN and n not in declared
+    }
     quick = {name: cell for name, cell in raw.items() if flags[name] == CLEAN}
     if options.strip_values:
         quick |= {name: f"nullif(trim({cell}), '')" for name, cell in raw.items() if flags[name] == UNTIDY}
@@ -141,11 +169,10 @@ def _tidy_cell(cell: str, options: TableOptions) -> str:
     return tidied
 
 
-def _suggested_type(name: str, sample: pl.Series, cell: str) -> tuple[str, str] | None:
-    """The type to parse the sample as, and what a cell must meet to keep it. None for a column of words."""
+def _suggested_type(name: str, sample: pl.Series, cell: str) -> Suggestion | None:
     cells = sample.filter(~is_missing_marker(sample))
     if cells.is_empty():
-        return "VARCHAR", "false"
+        return Suggestion("VARCHAR", "false")
     with collecting_notes():
         is_number = type_cells(cells).dtype != pl.String
         kind = number_type(name, cells) if is_number else text_type(name, cells)
@@ -171,7 +198,7 @@ def _suggested_type(name: str, sample: pl.Series, cell: str) -> tuple[str, str] 
         fits = "false"
     else:
         return None
-    return (kind.via or kind.name if kind.name == "DATE" or is_number else "VARCHAR"), fits
+    return Suggestion(kind.via or kind.name if kind.name == "DATE" or is_number else "VARCHAR", fits)
 
 
 def _typed_check(cell: str, fits: str) -> str:

@@ -25,12 +25,16 @@ DATE_START = re.compile(
 )
 
 
+def looks_like_dates(cells: pl.Series) -> bool:
+    first = first_present_cells(cells)
+    return bool(first) and sum(DATE_START.match(text) is not None for text in first) * 2 >= len(first)
+
+
 def spelled_date_type(
     connection: duckdb.DuckDBPyConnection, relation: str, cell: str, name: str, evidence: pl.Series
 ) -> ColumnType:
     """Text, with a note, unless every cell is a date and the column shows the order of day and month."""
-    first = first_present_cells(evidence)
-    if not first or sum(DATE_START.match(text) is not None for text in first) * 2 < len(first):
+    if not looks_like_dates(evidence):
         return TEXT
     both = f"unnest([{_day(cell)}, {_clock(cell)}])"
     parts = f"SELECT unnest([false, true]) AS is_clock, {both} AS text FROM {relation}"

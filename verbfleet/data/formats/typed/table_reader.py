@@ -1,7 +1,8 @@
 """Delimited text and sheets as typed rows.
 
-A small table is read whole. A large file that is regular streams through DuckDB's reader, and any other goes
-through the reader of `records` a block at a time. All three are typed by `infer_types`.
+A small table is read whole. A large file that is plain goes straight to Parquet, one that is regular streams
+through DuckDB's reader, and any other goes through the reader of `records` a block at a time. All are typed
+by `column_types`.
 """
 
 import codecs
@@ -39,7 +40,8 @@ from verbfleet.data.formats.tables import (
     tidy_table,
 )
 from verbfleet.data.formats.typed.column_summary import TextSource, declared_types, infer_types, typed_select
-from verbfleet.data.formats.typed.csv_stream import stream_regular_csv
+from verbfleet.data.formats.typed.csv_stream import read_top, stream_regular_csv
+from verbfleet.data.formats.typed.plain_csv import convert_plain_csv
 from verbfleet.data.formats.typed.sql_text import sql_path
 from verbfleet.data.records.cells import note_invisible
 from verbfleet.data.steps import StepFailure, collecting_notes, note
@@ -69,7 +71,7 @@ class TableReader:
             source = replace(source, place=partial(_line_of, path, table.first_line))
         return self._select(source, columns)
 
-    def streamed(self, path: Path) -> str:
+    def streamed(self, path: Path) -> str | Path:
         blocks = _text_blocks(path)
         text = next(blocks)
         layout = layout_of(text, self.options)
@@ -83,7 +85,12 @@ class TableReader:
         if not names:
             raise StepFailure("the file holds no data: it has no rows and no header")
         declared = declared_types(self.connection, names, options, self.types)
-        found = stream_regular_csv(self.connection, path, text, layout, names, options, declared)
+        top = read_top(path, text, layout, names, options)
+        if top and not declared:
+            if convert_plain_csv(path, layout, top, options, parquet := self.new_file()):
+                return parquet
+            parquet.unlink(missing_ok=True)
+        found = top and stream_regular_csv(self.connection, path, top, layout, options, declared)
         source, evidence = found or self._in_blocks(chain([text], blocks), layout, names)
         evidence = name_columns(layout.header, list(evidence.values()))
         return self._select(replace(source, place=partial(_line_of, path, layout.body.line)), evidence)

@@ -79,7 +79,8 @@ def draft_of(visit: Visit, recipe_field: str | JsonObject, inputs_field: Any) ->
         notes=notes,
     )
     draft.samples = _inputs_of(visit, draft, given.sample_inputs or {}, "the sample")
-    draft.inputs = _inputs_of(visit, draft, inputs.inputs, "as in the job" if inputs_field else "the sample")
+    label = "the job's input" if inputs_field else "the sample"
+    draft.inputs = _inputs_of(visit, draft, inputs.inputs, label)
     read_tables(visit, draft)
     return draft
 
