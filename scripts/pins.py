@@ -7,6 +7,7 @@ import re
 import sys
 import tomllib
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from verbfleet.engine.compiler.catalog import PINS_FILE
 from verbfleet.engine.compiler.emit import READ_ANY_FILE
 from verbfleet.engine.compiler.installed import PINNED_FOLDERS, InstalledCode
 from verbfleet.engine.compiler.plan import compile_recipe
-from verbfleet.engine.compiler.sources import Symbol, reachable
+from verbfleet.engine.compiler.sources import Definition, Symbol, reachable
 from verbfleet.sandbox.confine import LIBRARIES
 from verbfleet.schemas.canonical import digest
 from verbfleet.schemas.contract import code_digest
@@ -39,7 +40,12 @@ NODE_REGISTRY = Symbol("verbfleet.data.nodes.declare", "builtin_nodes")
 def logic_digest(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> str:
     """Changes with any code that `roots` can reach, but not with comments, docstrings or layout."""
     found = sorted(reachable(roots, without).items())
-    return digest([[symbol, _logic(d.tree), sorted({*d.references.values()})] for symbol, d in found])
+    return digest([[symbol, _definition_digest(definition)] for symbol, definition in found])
+
+
+@cache
+def _definition_digest(definition: Definition) -> str:
+    return digest([_logic(definition.tree), sorted({*definition.uses.references.values()})])
 
 
 def _logic(tree: Any) -> Any:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import TopologicalSorter
 
-from verbfleet.engine.compiler.sources import FUNCTIONS, Definition, Symbol, bound_names, reachable
+from verbfleet.engine.compiler.sources import Definition, Symbol, reachable
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ def flatten(roots: frozenset[Symbol], reserved: Collection[str] = ()) -> FlatMod
     found = reachable(roots)
     needs: dict[str, set[str]] = defaultdict(set)
     for definition in found.values():
-        needs[definition.module] |= {s.module for s in definition.references.values()} - {definition.module}
+        needs[definition.module] |= {s.module for s in definition.uses.references.values()} - {
+            definition.module
+        }
     modules = list(
         TopologicalSorter({module: sorted(needs[module]) for module in sorted(needs)}).static_order()
     )
@@ -37,8 +39,8 @@ def flatten(roots: frozenset[Symbol], reserved: Collection[str] = ()) -> FlatMod
     source = "\n\n\n".join(
         ["\n".join(line for _, line in imports), *(_spelled(d, names) for d in definitions)]
     )
-    late = (part for d in definitions for part in ast.walk(d.tree) if isinstance(part, ast.Import))
-    imported = {*(symbol.module for symbol in names if not symbol.is_ours), *(i.names[0].name for i in late)}
+    late = (module for definition in definitions for module in definition.uses.late_imports)
+    imported = {*(symbol.module for symbol in names if not symbol.is_ours), *late}
     libraries = {module.partition(".")[0] for module in imported} - sys.stdlib_module_names
     return FlatModule(source + "\n", names, frozenset(libraries))
 
@@ -48,10 +50,8 @@ def _choose_names(ours: list[Symbol], definitions: list[Definition], taken: set[
     wishes: dict[Symbol, str] = {}
     hiding: dict[Symbol, set[str]] = defaultdict(set)
     for definition in definitions:
-        functions = (part for part in ast.walk(definition.tree) if isinstance(part, FUNCTIONS))
-        local = {name for function in functions for name in bound_names(function)}
-        for place, symbol in definition.references.items():
-            hiding[symbol] |= local - {getattr(place, "id", "")}
+        for place, symbol in definition.uses.references.items():
+            hiding[symbol] |= definition.uses.local_names - {getattr(place, "id", "")}
             if isinstance(place, ast.Name) and not symbol.is_ours:
                 wishes.setdefault(symbol, place.id)
     names = {}
@@ -72,7 +72,7 @@ def _spelled(definition: Definition, names: Mapping[Symbol, str]) -> str:
     """Its text as written. One in which a name must change is written afresh, without its comments."""
     renamed = {
         id(place): ast.Name(names[symbol])
-        for place, symbol in definition.references.items()
+        for place, symbol in definition.uses.references.items()
         if getattr(place, "id", None) != names[symbol]
     }
     own = getattr(definition.tree, "name", None)

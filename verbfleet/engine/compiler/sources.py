@@ -1,7 +1,7 @@
 """Finds the top-level definitions that a function uses, directly or not, across this package's modules."""
 
 import ast
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from typing import NamedTuple
 from verbfleet.engine.compiler.catalog import PACKAGE
 
 FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+SCOPES = (*FUNCTIONS, ast.ClassDef)
+NAMELESS = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
 
 
 class Symbol(NamedTuple):
@@ -29,9 +31,8 @@ class Definition:
     tree: ast.stmt
 
     @cached_property
-    def references(self) -> dict[ast.expr, Symbol]:
-        """What each global name in it stands for. Its own name, where it is assigned, is one of them."""
-        return dict(_references(self.tree, self.module, frozenset()))
+    def uses(self) -> "Uses":
+        return Uses(self)
 
 
 def reachable(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> dict[Symbol, Definition]:
@@ -43,7 +44,7 @@ def reachable(roots: Iterable[Symbol], without: Collection[Symbol] = ()) -> dict
             definition = _names(symbol.module)[symbol.name]
             assert isinstance(definition, Definition)
             found[symbol] = definition
-            pending += definition.references.values()
+            pending += definition.uses.references.values()
     return found
 
 
@@ -64,14 +65,18 @@ def _names(module: str) -> dict[str, Definition | Symbol]:
                 alias.asname or alias.name: Symbol(tree.module or "", alias.name) for alias in tree.names
             }
         elif isinstance(tree, ast.FunctionDef | ast.ClassDef):
-            tree.decorator_list = [d for d in tree.decorator_list if not ast.unparse(d).startswith("node(")]
+            tree.decorator_list = [d for d in tree.decorator_list if not _declares_a_node(d)]
             first, defined = min([first, *(d.lineno for d in tree.decorator_list)]), [tree.name]
         elif isinstance(tree, ast.Assign | ast.AnnAssign):
-            defined = sorted(bound_names(tree))
+            defined = sorted(_bound_names(tree))
         names |= dict.fromkeys(
             defined, Definition(module, "\n".join(lines[first - 1 : tree.end_lineno]), tree)
         )
     return names
+
+
+def _declares_a_node(decorator: ast.expr) -> bool:
+    return isinstance(decorator, ast.Call) and getattr(decorator.func, "id", "") == "node"
 
 
 def _resolve(module: str, name: str) -> Symbol | None:
@@ -80,42 +85,67 @@ def _resolve(module: str, name: str) -> Symbol | None:
     if isinstance(found, Definition):
         return Symbol(module, name)
     if found and found.is_ours and found.name:
-        is_package = PACKAGE.parent.joinpath(*found.module.split(".")).is_dir()
-        return Symbol(f"{found.module}.{found.name}") if is_package else _resolve(*found)
+        return Symbol(f"{found.module}.{found.name}") if _is_package(found.module) else _resolve(*found)
     return found
 
 
-def _references(tree: ast.AST, module: str, local: frozenset[str]) -> Iterator[tuple[ast.expr, Symbol]]:
-    name = tree.value if isinstance(tree, ast.Attribute) else tree
-    symbol = _resolve(module, name.id) if isinstance(name, ast.Name) and name.id not in local else None
-    if symbol and isinstance(tree, ast.Name):
-        yield tree, symbol
-    elif symbol and symbol.is_ours and not symbol.name and isinstance(tree, ast.Attribute):
-        yield tree, _resolve(symbol.module, tree.attr) or symbol
-    else:
-        # Decorators, defaults and annotations are evaluated outside the function that they belong to.
-        outside = [
-            *getattr(tree, "decorator_list", ()),
-            *(getattr(tree, f, None) for f in ("args", "returns")),
-        ]
-        inner = local | bound_names(tree) if isinstance(tree, FUNCTIONS) else local
-        for child in ast.iter_child_nodes(tree):
-            found = _references(child, module, local if child in outside else inner)
-            if isinstance(tree, ast.ClassDef):
-                found = (pair for pair in found if not isinstance(getattr(pair[0], "ctx", None), ast.Store))
-            yield from found
+@cache
+def _is_package(module: str) -> bool:
+    return PACKAGE.parent.joinpath(*module.split(".")).is_dir()
 
 
-def bound_names(tree: ast.AST) -> set[str]:
+class Uses:
+    """What a definition's code names, found in one pass, since a new process waits for this."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.references: dict[ast.expr, Symbol] = {}
+        """What each global name in it stands for. Its own name, where it is assigned, is one of them."""
+        self.local_names: set[str] = set()
+        self.late_imports: set[str] = set()
+        self._module = definition.module
+        self._visit(definition.tree, frozenset(), in_class=False)
+
+    def _visit(self, tree: ast.AST, local: frozenset[str], in_class: bool) -> None:
+        name = tree.value if isinstance(tree, ast.Attribute) else tree
+        if isinstance(name, ast.Name) and isinstance(tree, ast.Name | ast.Attribute):
+            symbol = None if name.id in local else _resolve(self._module, name.id)
+            place: ast.Name | ast.Attribute = name
+            if symbol and symbol.is_ours and not symbol.name and isinstance(tree, ast.Attribute):
+                place, symbol = tree, _resolve(symbol.module, tree.attr) or symbol
+            if symbol and not (in_class and isinstance(place.ctx, ast.Store)):
+                self.references[place] = symbol
+        elif isinstance(tree, FUNCTIONS):
+            self.local_names |= (bound := _bound_names(tree))
+            # Decorators, defaults and annotations are evaluated outside the function that they belong to.
+            outside = [
+                *getattr(tree, "decorator_list", ()),
+                *(getattr(tree, field, None) for field in ("args", "returns")),
+            ]
+            for child in _children(tree):
+                self._visit(child, local if child in outside else local | bound, in_class)
+        elif isinstance(tree, ast.Import):
+            self.late_imports.add(tree.names[0].name)
+        else:
+            for child in _children(tree):
+                self._visit(child, local, in_class or isinstance(tree, ast.ClassDef))
+
+
+def _bound_names(tree: ast.AST) -> set[str]:
     """The names that are given a value directly inside a function, a comprehension or an assignment."""
-    names = set()
-    for child in ast.iter_child_nodes(tree):
-        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
-            names.add(child.id)
-        elif name := getattr(child, "asname", None) or getattr(child, "name", None):
+    names, pending = set(), _children(tree)
+    while pending:
+        if isinstance(child := pending.pop(), ast.Name):
+            if isinstance(child.ctx, ast.Store):
+                names.add(child.id)
+            continue
+        if name := getattr(child, "asname", None) or getattr(child, "name", None):
             names.add(name)
         elif isinstance(child, ast.arg):
             names.add(child.arg)
-        if not isinstance(child, (*FUNCTIONS, ast.ClassDef)):
-            names |= bound_names(child)
+        if not isinstance(child, SCOPES):
+            pending += _children(child)
     return names
+
+
+def _children(tree: ast.AST) -> list[ast.AST]:
+    return [child for child in ast.iter_child_nodes(tree) if not isinstance(child, NAMELESS)]
