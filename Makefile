@@ -9,15 +9,18 @@ install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1) $(2) ||
 # Tests start hundreds of Python processes, which must not each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pins docs chaos soak bench lock
+.PHONY: demo test test-long lint pins docs chaos soak bench lock
 .PHONY: packs test-packs lint-packs bench-cases bench-design test-design-models
 
 demo: .venv/.runtime
 	$(BIN)/verbfleet demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(or $(ARGS),-m 'not long')
 	$(if $(ARGS),,$(MAKE) test-packs)
+
+test-long: .venv/.dev
+	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -120,6 +120,7 @@ class OnThisMachine:
         return subprocess.run(command, env=self.env(name), capture_output=True, timeout=60).returncode == 0
 
 
+@pytest.mark.long
 def test_the_services_commands_and_settings_make_a_working_fleet(config, project):
     with ExitStack() as cleanup:
         site = OnThisMachine(config, project, cleanup)

@@ -56,6 +56,7 @@ def fleet(tmp_path_factory):
         collector.shutdown()
 
 
+@pytest.mark.long
 def test_jobs_that_use_a_new_node_wait_for_a_worker_that_has_it(fleet, tmp_path):
     newer = Installation(tmp_path, copy=True)
     newer.edit("data/nodes/filter.py", '"filter.not_null"', '"filter.brand_new"')

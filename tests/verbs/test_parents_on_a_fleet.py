@@ -81,6 +81,7 @@ def test_a_cancelled_case_is_listed_and_the_batch_goes_on(fleet):
     assert errors == [None, "cancelled", None]
 
 
+@pytest.mark.long
 def test_on_several_slots_the_counts_and_the_ranking_are_the_same_and_parents_survive_a_kill(
     fleet, on_one_slot
 ):

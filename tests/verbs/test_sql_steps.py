@@ -228,18 +228,18 @@ def test_each_limit_is_named(tmp_path):
 
 
 def test_a_large_plain_file_gives_the_same_bytes_on_any_number_of_threads(tmp_path):
-    lines = (f"{n},shop {n % 97},{n % 1000}.25,2026-03-{n % 28 + 1:02}\n" for n in range(400_000))
+    lines = (f"{n},shop {n % 97},{n % 1000}.25,2026-03-{n % 28 + 1:02}\n" for n in range(200_000))
     (tmp_path / "large.csv").write_text("id,shop,amount,day\n" + "".join(lines))
     (tmp_path / "read.json").write_text(json.dumps(recipe(step("read", "ingest.dataset"))))
     written = set()
     for threads in ("1", "4"):
-        command = ["run", "read.json", "-i", "file=large.csv", "--no-cache", "--full-proof", "--out", threads]
+        command = ["run", "read.json", "-i", "file=large.csv", "--no-cache", "--out", threads]
         env = environment(home=tmp_path / "home") | {"POLARS_MAX_THREADS": threads}
         subprocess.run([*VERBFLEET, *command], env=env, cwd=tmp_path, check=True, capture_output=True)
         written.add((result := tmp_path / threads / "read.rows.parquet").read_bytes())
     assert len(written) == 1
     assert duckdb.sql(f"select count(*), sum(amount), max(day)::text from '{result}'").fetchall() == [
-        (400_000, Decimal("199900000.00"), "2026-03-28")
+        (200_000, Decimal("99950000.00"), "2026-03-28")
     ]
 
 

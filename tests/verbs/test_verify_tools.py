@@ -42,6 +42,7 @@ def test_an_added_file_that_breaks_the_sandbox_is_reported(copy):
     assert "data/nodes/extra.py" in job["error"]["message"]
 
 
+@pytest.mark.long
 def test_changing_a_helper_of_the_runtime_loses_the_hits(copy):
     copy.job("run", AB)
     copy.edit("data/steps.py", "if message not in notes:", "if not notes.count(message):")

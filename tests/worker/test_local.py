@@ -76,6 +76,7 @@ def assert_needs_its_password(url):
             connect(without).ping()
 
 
+@pytest.mark.long
 def test_a_task_appears_in_flower_and_its_data_neither_there_nor_in_a_log(tmp_path):
     events = samples(TRIAGE)["ingest_events.raw_csv"].replace("checkout", CANARY)
     owners = f"service,team\n{CANARY},{CANARY}\n"

@@ -79,6 +79,7 @@ def test_a_job_that_outlasts_lease_and_visibility_timeout_runs_once_and_holds_up
     assert len(starts(fleet.trail)) == 3
 
 
+@pytest.mark.long
 def test_a_rolling_restart_under_load_loses_nothing_and_counts_no_crash(fleet):
     old = fleet.start_workers(2, max_crashes=1, lease_seconds=15)
     asking = fleet.run("ask", {})

@@ -235,6 +235,7 @@ def test_a_step_goes_to_its_queue_and_a_job_waits_for_the_version_that_began_it(
         eventually(lambda job=job: fleet.service.job(job.id).needs == "routed@2")
 
 
+@pytest.mark.long
 def test_the_examples_own_tests_pass_and_so_do_those_of_a_new_pack(tmp_path):
     subprocess.run([*VERBFLEET, "pack", "new", "my-team"], cwd=tmp_path, check=True, capture_output=True)
     path = f"{pip_install(tmp_path / 'my-team', tmp_path / 'installed')}:{SHOP}"

@@ -140,7 +140,15 @@ def test_a_node_is_confined_and_its_faults_are_named(fleet, folder):
         assert job.outcome == "blocked" and why in job.error.message
 
 
-def test_no_stale_result_follows_a_change_of_the_pack_or_its_library(fleet, folder):
+@pytest.fixture
+def undoing_edits(fleet, folder):
+    yield
+    install_library(folder, "1", 10)
+    (folder / "lib_pack/nodes.py").write_text(NODES)
+    fleet._fleet.resources.sandbox.close()
+
+
+def test_no_stale_result_follows_a_change_of_the_pack_or_its_library(fleet, folder, undoing_edits):
     def restarted():
         pack = importlib.reload(sys.modules["lib_pack"]).pack
         with Harness(pack, home=folder / "home") as other:

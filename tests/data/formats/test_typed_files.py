@@ -234,11 +234,16 @@ def test_a_plain_file_is_read_in_one_pass_and_gives_the_same(read):
 
 
 @pytest.mark.parametrize("kind", PLAIN_COLUMNS)
-def test_one_pass_admits_no_late_cell_that_would_be_read_otherwise(read, kind):
+def test_one_pass_admits_no_late_cell_that_would_be_read_otherwise(read, kind, monkeypatch):
+    def give_up(*_):
+        raise StepFailure("not plain")
+
     r = random.Random(kind)
     for stray in NOT_PLAIN:
         read.was_plain = False
-        found = by_path(read, text := plain_file(r, [kind], stray), "plain")
+        with monkeypatch.context() as patch:
+            patch.setattr(table_reader, "stream_regular_csv", give_up)
+            found = by_path(read, text := plain_file(r, [kind], stray), "plain")
         assert not read.was_plain or found == by_path(read, text, "streamed"), (stray, text)
 
 

@@ -1,11 +1,14 @@
 import csv
 
+import pytest
+
 from benchmarks.data import write_events, write_owners
 from tests.support.recipes import TRIAGE
 from verbfleet import Client
 from verbfleet.schemas.canonical import digest
 
 
+@pytest.mark.long
 def test_a_million_rows_are_run_and_proved_within_3_gib(tmp_path):
     files = {
         "ingest_events.raw_csv": write_events(tmp_path, 1_000_000, seed=0),

@@ -39,7 +39,10 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize(("source", "broker"), [(built_wheel, "redis-server"), (git_url, "embedded")])
+@pytest.mark.parametrize(
+    ("source", "broker"),
+    [(built_wheel, "redis-server"), pytest.param(git_url, "embedded", marks=pytest.mark.long)],
+)
 def test_the_installed_demo_gives_the_packs_digests_and_reuses_the_other_workers_steps(
     tmp_path, source, broker
 ):

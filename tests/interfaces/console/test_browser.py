@@ -229,6 +229,7 @@ def test_build_a_recipe_mend_a_diagnostic_run_it_and_read_the_report(sign_in, tm
     expect(page.get_by_label("Max rows")).to_have_value("0")
 
 
+@pytest.mark.long
 def test_a_second_person_reviews_a_proposal_and_its_node_joins_the_editor(sign_in, service):
     author, reviewer = sign_in("author", "review"), sign_in("reviewer", "owner")
     reviewer.get_by_role("link", name="Open the inbox").click()
@@ -257,6 +258,7 @@ def test_a_second_person_reviews_a_proposal_and_its_node_joins_the_editor(sign_i
     expect(reviewer.get_by_label("Limit", exact=True)).to_have_accessible_description(MARKUP)
 
 
+@pytest.mark.long
 def test_a_recipe_is_changed_run_and_inspected_from_the_keyboard_alone(sign_in):
     page = sign_in("analyst")
     press, write = page.keyboard.press, page.keyboard.type

@@ -197,6 +197,7 @@ def test_what_comes_into_use_after_the_search_stays_with_all_below_it(stores, mo
     assert stores.left() == {outer, inner, blob, uploaded}
 
 
+@pytest.mark.long
 def test_more_than_a_page_of_everything_is_seen(stores):
     for number in range(210):
         stores.job({"noun": stores.noun(number)})

@@ -3,11 +3,14 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.support.fleet import VERBFLEET, RealFleet
 from tests.support.growth import TITLES, Team, slug_node, slug_recipe
 from tests.support.recipes import TRIAGE
 
 
+@pytest.mark.long
 def test_the_whole_story(tmp_path):
     def cli(*arguments, document=None, status=0):
         done = subprocess.run(
