@@ -10,8 +10,10 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -26,7 +28,8 @@ from verbfleet.store.blobs.checked_files import is_checked, mark_checked
 from verbfleet.store.blobs.folder import Folder
 
 CHUNK_BYTES = 1 << 20
-LARGE_BYTES = 16 << 20
+CHUNKS_AHEAD = 16
+LARGE_BYTES = 4 << 20
 FLEET_ID = "fleet-id"
 PARQUET = b"PAR1"
 INPUT_LIMIT = "VERBFLEET_MAX_INPUT_BYTES"
@@ -93,12 +96,12 @@ class Blobs:
         digest, crc = hashlib.sha256(), 0
         compressor = _compressor(size).compressobj()
         is_plain = False
-        with self.backend.stage() as staged:
-            for number, chunk in enumerate(_chunks(stream, max_bytes, setting)):
+        chunks = _chunks(stream, max_bytes, setting)
+        with self.backend.stage() as staged, closing(_hashing(chunks, digest.update)) as hashed:
+            for number, chunk in enumerate(hashed):
                 is_plain |= number == 0 and chunk.startswith(PARQUET)
-                digest.update(chunk)
                 staged.write(packed := chunk if is_plain else compressor.compress(chunk))
-                crc = zlib.crc32(packed, crc)
+                crc = crc if is_plain else zlib.crc32(packed, crc)
             pin = f"sha256:{digest.hexdigest()}"
             if not is_plain:
                 staged.write(packed := compressor.flush())
@@ -295,6 +298,20 @@ def _compressor(size: int) -> zstandard.ZstdCompressor:
     threads = 2 if size > LARGE_BYTES else 0
     tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=10, min_match=7, threads=threads)
     return zstandard.ZstdCompressor(compression_params=tuned)
+
+
+def _hashing(chunks: Iterator[bytes], update: Callable[[bytes], None]) -> Generator[bytes, None, None]:
+    """Passes the chunks on. All but the first are hashed on another thread, and all are when it ends."""
+    pending: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(1) as pool:
+        for number, chunk in enumerate(chunks):
+            if number:
+                pending.append(pool.submit(update, chunk))
+            else:
+                update(chunk)
+            if len(pending) > CHUNKS_AHEAD:
+                pending.popleft().result()
+            yield chunk
 
 
 def _chunks(stream: BinaryIO, max_bytes: int, setting: str) -> Iterator[bytes]:
