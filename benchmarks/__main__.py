@@ -8,7 +8,18 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import connections, console, csv_files, fleet, partitions, queries, startup, triage, workflows
+from benchmarks import (
+    connections,
+    console,
+    csv_files,
+    dataset_pages,
+    fleet,
+    partitions,
+    queries,
+    startup,
+    triage,
+    workflows,
+)
 from benchmarks.bench import Bench
 from benchmarks.report import Report
 
@@ -26,6 +37,7 @@ PARTS = {
     "steps": workflows.steps_beside_dbos,
     "waiting": workflows.waiting_jobs,
     "console": lambda bench: console.console_pages(bench.report, bench.scratch),
+    "dataset-pages": lambda bench: dataset_pages.dataset_pages(bench.report, bench.scratch),
 }
 ON_REQUEST = {"little-memory-10": lambda bench: queries.in_little_memory(bench, scale=10)}
 ALL = PARTS | ON_REQUEST

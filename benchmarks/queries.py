@@ -98,6 +98,8 @@ def in_little_memory(bench: Bench, scale: int = 1) -> None:
 
 def _within(bench: Bench, memory: str, scale: int, queries: dict[str, str], rounds: int) -> Contender:
     tables = _tables(bench, scale)
+    # Query 11 asks for a share of all stock, which TPC-H divides by the scale so that some rows reach it.
+    queries = queries | {"q11": queries["q11"].replace("0.0001000000", f"{0.0001 / scale:.10f}")}
     right = expected(bench.data, tables, queries)
     with contenders(bench, "verbfleet") as [ours]:
         for _ in bench.rounds(rounds):
