@@ -86,6 +86,16 @@ def test_a_join_that_spills_gives_the_bytes_of_one_that_does_not(tmp_path):
         unable_to_spill.run(query)
 
 
+def test_a_sort_that_fits_only_on_one_thread_ends_there(tmp_path):
+    rows = "select i, md5(i::text) as s from range(1000000) r(i)"
+    files = {"t": parquet(tmp_path / "t.parquet", rows)}
+    with engine(tmp_path / "roomy", files, threads=1) as roomy:
+        expected = roomy.digest("from t order by s")
+    with engine(tmp_path / "tight", files, threads=4, memory_bytes=48 << 20) as tight:
+        assert tight.digest("from t order by s") == expected
+        assert tight.database.fetch("select current_setting('threads')") == [(4,)]
+
+
 SMALL = "from (values (3, 'a', 1.5), (1, 'b', 2.5), (3, 'c', 4.0), (2, 'd', null), (1, 'e', 2.5)) v(k, s, n)"
 
 

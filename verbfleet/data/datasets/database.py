@@ -103,6 +103,20 @@ class Database:
         return f"{self.scratch}/part-{next(self.serial)}"
 
     def fetch(self, sql: str, params: Mapping[str, Any] | Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """Each thread holds memory that cannot spill, so a statement that runs out is tried again on one."""
+        try:
+            return self._fetch(sql, params)
+        except MemoryError:
+            [(threads,)] = self._fetch("SELECT current_setting('threads')")
+            if threads == 1:
+                raise
+        self._fetch("SET threads = 1")
+        try:
+            return self._fetch(sql, params)
+        finally:
+            self._fetch(f"SET threads = {threads}")
+
+    def _fetch(self, sql: str, params: Mapping[str, Any] | Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         try:
             return self.connection.execute(sql, params).fetchall()
         except duckdb.OutOfMemoryException as error:
