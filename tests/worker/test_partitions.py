@@ -8,6 +8,7 @@ from tests.support.datasets import sql
 from tests.support.fleet import RealFleet
 from tests.support.recipes import recipe
 from tests.support.servers import Postgres, eventually, shared
+from verbfleet.verbs.common.fan_out import shares
 
 SLOW = "select n, (select count(*) from range(25000000) t(i) where hash(i + n) % 2 < 2) as m from events"
 STEPS = [{**sql("slow", SLOW), "each": "events"}, sql("total", "select sum(n) as n, sum(m) as m from slow")]
@@ -41,3 +42,13 @@ def test_heavy_partitions_use_both_workers_and_a_killed_one_loses_only_its_own(f
     assert job.steps[0].computed_by == "worker-1, worker-2"
     assert all(child.succeeded for child in children())
     assert sum(child.attempt - 1 for child in children()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("count", "seconds_each", "sizes"),
+    [(23, 0.5, [6, 6, 3, 3, 2, 2, 1]), (3, 60, [1, 1, 1]), (100, 0.01, [30, 30, 30, 10])],
+)
+def test_children_get_fewer_partitions_towards_the_end(count, seconds_each, sizes):
+    found = list(shares(range(count), seconds_each, slots=2))
+    assert list(map(len, found)) == sizes
+    assert [file for share in found for file in share] == list(range(count))

@@ -8,7 +8,9 @@ from functools import partial
 from verbfleet.engine.compiler.entries import Entry
 
 PATIENCE_SECONDS = 0.4
-"""How long a run works on partitions before it judges them. A longer partition is given up at this point."""
+"""How long a run works on partitions before it judges them."""
+GIVE_UP_SECONDS = 1.0
+"""A longer partition is left unfinished. That costs a new sandbox, which takes about as long to start."""
 WORTH_SENDING_SECONDS = 0.8
 """A child job costs some tens of milliseconds, so less work than this stays where it is."""
 
@@ -41,16 +43,16 @@ class Pace:
             return
         started = time.monotonic()
 
-        def judge(done: int, since: float) -> None:
+        def judge(done: int, after: float) -> None:
             now, left = time.monotonic(), len(files) - done
             each = (now - started) / max(done, 1)
-            if now - since > PATIENCE_SECONDS and left > 1 and each * left > WORTH_SENDING_SECONDS:
+            if now > after and left > 1 and each * left > WORTH_SENDING_SECONDS:
                 raise HeavyPartitions(source, files[done:], each)
 
         try:
             for done, index in enumerate(indices):
-                judge(done, started)
-                self._overdue = partial(judge, done, time.monotonic())
+                judge(done, started + PATIENCE_SECONDS)
+                self._overdue = partial(judge, done, time.monotonic() + GIVE_UP_SECONDS)
                 yield index
         finally:
             self._overdue = None

@@ -5,7 +5,7 @@ The run then starts again and finds them there. Whatever a child did not finish,
 
 import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from verbfleet.engine.compiler.entries import Entry
@@ -21,10 +21,20 @@ from verbfleet.store.database.updates import Pause
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.titles import as_title
 
-SECONDS_A_CHILD = 1.0
-"""Partitions that take less than this share a child."""
+LEAST_SECONDS_A_CHILD, MOST_SECONDS_A_CHILD = 0.3, 4.0
+"""Partitions share a child, which costs time to start; but a long one would keep other jobs waiting."""
 OPEN_CHILDREN_A_SLOT = 2
 READ_ONLY = {"step_id": "read", "each": "files", "sql": "select count(*) as n from files"}
+
+
+def shares(files: Sequence[Entry], seconds_each: float, slots: int) -> Iterator[Sequence[Entry]]:
+    """Each round gives out half of what is left, so that there are few children and the slots end together."""
+    least = math.ceil(LEAST_SECONDS_A_CHILD / seconds_each)
+    most = max(int(MOST_SECONDS_A_CHILD / seconds_each), 1)
+    while files:
+        size = min(max(math.ceil(len(files) / (2 * slots)), least), most)
+        yield from (files[start : start + size] for start in range(0, min(size * slots, len(files)), size))
+        files = files[size * slots :]
 
 
 class FanOut:
@@ -51,16 +61,14 @@ class FanOut:
         )
 
     def pause(self, heavy: HeavyPartitions) -> Pause:
-        context, claim, files = self._context, self._context.claim, heavy.files
-        size = min(math.ceil(SECONDS_A_CHILD / heavy.seconds_each), math.ceil(len(files) / self._slots))
-        size = 1 if heavy.seconds_each > SECONDS_A_CHILD / 3 else size
+        context, claim = self._context, self._context.claim
         recipe, entries = self._part_for(heavy.source)
         recipe_ref = context.storage.keep(recipe)
         split = [name for name, entry in entries.items() if entry.pin == heavy.source.pin]
         whole = {name: self._stored(entry) for name, entry in entries.items() if name not in split}
         children = []
-        for start in range(0, len(files), size):
-            some = {"$blobs": [file.reference for file in files[start : start + size]]}
+        for files in shares(heavy.files, heavy.seconds_each, self._slots):
+            some = {"$blobs": [file.reference for file in files]}
             request = {
                 "recipe": recipe_ref,
                 "inputs": {**dict.fromkeys(split, some), **whole},
