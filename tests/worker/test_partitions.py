@@ -1,6 +1,7 @@
 """Heavy partitions on two real workers."""
 
 import io
+import time
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.recipes import recipe
 from tests.support.servers import Postgres, eventually, shared
 from verbfleet.verbs.common.fan_out import shares
 
-SLOW = "select n, (select count(*) from range(25000000) t(i) where hash(i + n) % 2 < 2) as m from events"
+SLOW = "select n, (select count(*) from range(40000000) t(i) where hash(i + n) % 2 < 2) as m from events"
 STEPS = [{**sql("slow", SLOW), "each": "events"}, sql("total", "select sum(n) as n, sum(m) as m from slow")]
 
 
@@ -22,7 +23,7 @@ def fleet(tmp_path):
 
 
 def test_heavy_partitions_use_both_workers_and_a_killed_one_loses_only_its_own(fleet):
-    files = [{"$blob": fleet.service.upload(io.BytesIO(f"n\n{n}\n".encode()))} for n in range(1, 7)]
+    files = [{"$blob": fleet.service.upload(io.BytesIO(f"n\n{n}\n".encode()))} for n in range(1, 17)]
     job = fleet.service.submit(
         "run-recipe", {"recipe": recipe(*STEPS), "inputs": {"events": {"$blobs": files}}}
     )
@@ -31,17 +32,22 @@ def test_heavy_partitions_use_both_workers_and_a_killed_one_loses_only_its_own(f
         return fleet.service.jobs(parent_id=job.id).jobs
 
     def is_midway():
-        seen = {(child.worker, child.state) for child in children()}
-        return {("worker-1", "done"), ("worker-1", "running")} <= seen
+        running = (child for child in children() if (child.worker, child.state) == ("worker-1", "running"))
+        return any(
+            child.progress and child.progress.label.startswith("slow:") and child.progress.done
+            for child in running
+        )
 
     eventually(is_midway, seconds=60)
+    time.sleep(0.2)  # A finished partition is cached in the background.
     fleet.workers[0].kill()
     job = fleet.settled(job)
-    assert job.details["heads"]["total.rows"] == [{"n": 21, "m": 150_000_000}]
-    assert job.steps[0].partitions.to_json() == {"run": 6, "reused": 0}
+    assert job.details["heads"]["total.rows"] == [{"n": 136, "m": 640_000_000}]
+    assert job.steps[0].partitions.to_json() == {"run": 16, "reused": 0}
     assert job.steps[0].computed_by == "worker-1, worker-2"
     assert all(child.succeeded for child in children())
     assert sum(child.attempt - 1 for child in children()) <= 1
+    assert all("worker-1" in child.steps[0].computed_by for child in children() if child.attempt > 1)
 
 
 @pytest.mark.parametrize(

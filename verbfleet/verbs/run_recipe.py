@@ -49,7 +49,7 @@ def run_recipe(request: RunRequest, context: Context) -> Ending:
     run = Run(
         context.run_context, plan, entries, cache=cache, prove=request.verify_equivalence, may_send=may_send
     )
-    run.sent = fan_out.computed
+    run.job_ids = fan_out.job_ids
     try:
         outputs = run.execute()
     except HeavyPartitions as heavy:

@@ -57,12 +57,6 @@ class PartitionedStep:
         found = {
             key: entry for key, entry in zip(keys, cached, strict=False) if entry and self._serves(entry)
         }
-        elsewhere = run.sent.get(step.step_id, {})
-        seconds = {
-            key: elsewhere[file.pin]
-            for key, file in zip(keys, source.files if source else (), strict=False)
-            if key in found and file.pin in elsewhere
-        }
         missing = sorted({key: index for index, key in enumerate(keys) if key not in found}.values())
         if missing:
             self.executor.start()
@@ -72,16 +66,15 @@ class PartitionedStep:
             )
             with naming(names[index]):
                 entry = holding(partial(self._compute_one, partitions[index], source and source.files[index]))
-            found[keys[index]], seconds[keys[index]] = entry, entry.pop("seconds")
+            found[keys[index]] = entry
             if self.cache:
                 for stored in entry["ports"].values():
                     self.writes.do(self.executor.files.storing(stored["manifest"]))
                 self.writes.do(partial(self.cache.write, {keys[index]: entry}), 0)
-        earlier = run.partitions.get(step.step_id, Partitions(run=0, reused=0)).run
-        count = min(len(keys), earlier + len(seconds))
-        run.partitions[step.step_id] = Partitions(run=count, reused=len(keys) - count)
+        seconds = [entry["seconds"] for entry in found.values() if entry["job"] in run.job_ids]
+        run.partitions[step.step_id] = Partitions(run=len(seconds), reused=len(keys) - len(seconds))
         if seconds:
-            run.seconds[step.step_id] = sum(seconds.values())
+            run.seconds[step.step_id] = sum(seconds)
         try:
             return self._joined([found[key] for key in keys], names)
         except NotFound:  # A damaged part. It has been set aside, and now counts as missing.
@@ -115,7 +108,8 @@ class PartitionedStep:
                 partition.pin, unless=[stored["manifest"] for stored in report["ports"].values()]
             )
         kept = {key: report[key] for key in ("notes", "ports", "seconds")}
-        return {**kept, "proved": report.get("proved", False), "by": self.context.worker}
+        origin = {"by": self.context.worker, "job": self.run.job_ids[0]}
+        return {**kept, **origin, "proved": report.get("proved", False)}
 
     def _joined(self, entries: list[JsonObject], names: list[str]) -> JsonObject:
         notes, ports, shapes = gathered_notes(entries, names), {}, {}

@@ -1,6 +1,7 @@
 """What a run has done so far, and how a job and a receipt report it."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from verbfleet.engine.compiler.entries import Entry
@@ -26,8 +27,8 @@ class RunState:
         self.seconds: dict[str, float] = {}
         """The steps that this run computed, and how long each took."""
         self.partitions: dict[str, Partitions] = {}
-        self.sent: Mapping[str, Mapping[str, float]] = {}
-        """By step and file, the seconds that other workers spent on this run's partitions."""
+        self.job_ids: Sequence[str] = [uuid.uuid4().hex]
+        """Its job and that job's children. A partition that any attempt of theirs computed counts as run."""
         self.proved_now: set[str] = set()
         self.failed: str | None = None
         self.sandbox_level: str | None = None

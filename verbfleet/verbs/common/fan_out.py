@@ -16,7 +16,7 @@ from verbfleet.engine.run.partitions import source_of, split_port
 from verbfleet.schemas.base import clip
 from verbfleet.schemas.canonical import JsonObject, compact
 from verbfleet.schemas.requests import RunRequest
-from verbfleet.store.database.jobs import NewJob, job_of
+from verbfleet.store.database.jobs import NewJob
 from verbfleet.store.database.updates import Pause
 from verbfleet.workflow.context import Context
 from verbfleet.workflow.titles import as_title
@@ -28,7 +28,7 @@ READ_ONLY = {"step_id": "read", "each": "files", "sql": "select count(*) as n fr
 
 
 def shares(files: Sequence[Entry], seconds_each: float, slots: int) -> Iterator[Sequence[Entry]]:
-    """Each round gives out half of what is left, so that there are few children and the slots end together."""
+    """Each round gives out half of what is left, so children are few and the slots end together."""
     least = math.ceil(LEAST_SECONDS_A_CHILD / seconds_each)
     most = max(int(MOST_SECONDS_A_CHILD / seconds_each), 1)
     while files:
@@ -46,8 +46,7 @@ class FanOut:
         self._plan = plan
         self._entries = entries
         self._tried: set[str] = set()
-        self.computed: dict[str, dict[str, float]] = {}
-        """By step and then by file, the seconds that this job's children spent on it."""
+        self.job_ids = [context.job_id]
         if any(entry.files for entry in entries.values()):
             self._read_children()
 
@@ -99,15 +98,10 @@ class FanOut:
 
     def _read_children(self) -> None:
         jobs = self._context.store.jobs
-        for row in filter(None, jobs.rows(jobs.child_ids(self._context.job_id))):
-            pins = [file["$blob"] for file in next(iter(jobs.request(row.id)["inputs"].values()))["$blobs"]]
-            self._tried.update(pins)
-            for step in job_of(row).steps:
-                if step.partitions and step.partitions.run:
-                    seconds = dict.fromkeys(
-                        pins[: step.partitions.run], (step.seconds or 0) / step.partitions.run
-                    )
-                    self.computed.setdefault(step.step_id, {}).update(seconds)
+        for child_id in jobs.child_ids(self._context.job_id):
+            self.job_ids.append(child_id)
+            if request := jobs.request(child_id):
+                self._tried.update(file["$blob"] for file in next(iter(request["inputs"].values()))["$blobs"])
 
     def _separable(self, source: Entry) -> list[str]:
         """The steps whose result for one of these files depends on none of the others."""
