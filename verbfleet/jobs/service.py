@@ -263,7 +263,9 @@ class JobService:
     def upload(self, stream: BinaryIO, *, dataset: bool = False) -> str:
         self._fleet.dispatcher.before_accepting()
         self._fleet.identity.require_blobs()
-        return self._fleet.blobs.put_stream(self.scope, stream, *upload_limit(self._fleet.settings, dataset))
+        limit = upload_limit(self._fleet.settings, dataset)
+        # A client remembers the files that it has sent, and does not send them again.
+        return self._fleet.blobs.put_stream(self.scope, stream, *limit, likely_new=True)
 
     def keep_blob(self, pin: str) -> bool:
         """Whether the blob is stored. If so it counts as just uploaded."""

@@ -94,6 +94,13 @@ def test_a_file_that_is_there_already_is_read_once_and_not_written(folder, monke
     assert folder.put_stream("default", stream, 1 << 30) == pin
 
 
+def test_a_file_taken_for_new_that_is_there_already_is_kept_once(folder):
+    pin = folder.put("default", LARGE)
+    before = files(folder)
+    assert folder.put_stream("default", io.BytesIO(LARGE), 1 << 30, likely_new=True) == pin
+    assert files(folder) == before and folder.get("default", pin) == LARGE
+
+
 def test_a_stream_past_the_limit_is_refused_in_bounded_memory_and_leaves_nothing(blobs):
     tracemalloc.start()
     with pytest.raises(TooLarge, match="67,108,864 bytes"):

@@ -28,7 +28,7 @@ from verbfleet.store.blobs.checked_files import is_checked, mark_checked
 from verbfleet.store.blobs.folder import Folder
 
 CHUNK_BYTES = 1 << 20
-CHUNKS_AHEAD = 16
+CHUNKS_AHEAD = 8
 LARGE_BYTES = 4 << 20
 FLEET_ID = "fleet-id"
 PARQUET = b"PAR1"
@@ -75,16 +75,26 @@ class Blobs:
                     staged.write(chunk)
                 self._publish(staged, scope, pin)
 
-    def put_stream(self, scope: str, stream: BinaryIO, max_bytes: int, setting: str = INPUT_LIMIT) -> str:
-        """Store the rest of `stream`. If it can seek, it is hashed first, in case it is there already."""
+    def put_stream(
+        self,
+        scope: str,
+        stream: BinaryIO,
+        max_bytes: int,
+        setting: str = INPUT_LIMIT,
+        *,
+        likely_new: bool = False,
+    ) -> str:
+        """Store the rest of `stream`. If it can seek, it is hashed first, in case it is there already.
+
+        One that is `likely_new` goes straight to a folder, where a needless copy costs little.
+        """
         size = 0
         if stream.seekable():
             start = stream.tell()
             size = stream.seek(0, io.SEEK_END) - start
             _require_within(size, max_bytes, setting)
             stream.seek(start)
-        # A large file is seldom sent twice, and in a folder a needless copy costs no more than hashing it.
-        if stream.seekable() and not (size > LARGE_BYTES and isinstance(self.backend, Folder)):
+        if stream.seekable() and not (likely_new and size > LARGE_BYTES and isinstance(self.backend, Folder)):
             digest = hashlib.sha256()
             for chunk in _chunks(stream, max_bytes, setting):
                 digest.update(chunk)
