@@ -98,8 +98,9 @@ endef
 .venv-packs/.installed: $(addsuffix /pyproject.toml,$(PACKS)) .venv/.dev
 	$(call layer,$(addprefix --editable ,$(PACKS)))
 
+MODEL_EXTRAS := vision,diffusers
 .venv-models/.installed: packs/design-bridge/pyproject.toml .venv/.dev
-	$(call layer,--editable 'packs/design-bridge[vision,diffusers]' scikit-image)
+	$(call layer,--editable 'packs/design-bridge[$(MODEL_EXTRAS)]' scikit-image)
 
 .venv-peers/.installed: benchmarks/peers.lock | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers

@@ -96,9 +96,8 @@ def test_a_file_that_is_there_already_is_read_once_and_not_written(folder, monke
 
 def test_a_file_taken_for_new_that_is_there_already_is_kept_once(folder):
     pin = folder.put("default", LARGE)
-    before = files(folder)
     assert folder.put_stream("default", io.BytesIO(LARGE), 1 << 30, likely_new=True) == pin
-    assert files(folder) == before and folder.get("default", pin) == LARGE
+    assert len(files(folder)) == 1 and folder.get("default", pin) == LARGE
 
 
 def test_a_stream_past_the_limit_is_refused_in_bounded_memory_and_leaves_nothing(blobs):

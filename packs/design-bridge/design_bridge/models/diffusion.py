@@ -102,8 +102,8 @@ def _components(base: str, controlnet: str) -> dict[str, Any]:
     torch, diffusers = library("torch", "diffusers"), library("diffusers", "diffusers")
     device = torch.accelerator.current_accelerator(check_available=True)
     dtype = torch.float16 if device else torch.float32
-    steering = diffusers.ControlNetUnionModel.from_pretrained(controlnet, torch_dtype=dtype)
+    steering = diffusers.ControlNetUnionModel.from_pretrained(controlnet, dtype=dtype)
     kind = diffusers.StableDiffusionXLControlNetUnionPipeline
     return dict(
-        kind.from_pretrained(base, controlnet=steering, torch_dtype=dtype).to(device or "cpu").components
+        kind.from_pretrained(base, controlnet=steering, dtype=dtype).to(device or "cpu").components
     )
