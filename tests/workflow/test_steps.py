@@ -13,6 +13,7 @@ from pydantic import BaseModel, SecretStr
 from tests.support.flows import Lab, trail, value_of
 from verbfleet import BlobRef, Refusal, Retry, StepFailed
 from verbfleet.errors import Crashed
+from verbfleet.workflow.replay import Replay
 from verbfleet.workflow.values import fingerprint
 
 
@@ -304,3 +305,19 @@ def test_arguments_have_the_same_fingerprint_in_every_process_and_differ_where_t
     assert printed.strip() == fingerprint([{"d", "c", "b", "a"}], "")
     values = [1, "1", 1.0, True, [1], {1}, {1: 1}, {"1": 1}, b"1", Decimal(1), SecretStr("a"), SecretStr("b")]
     assert len({fingerprint(value, "") for value in values}) == len(values)
+
+
+def test_a_worker_that_lost_the_job_right_after_claiming_it_runs_no_step(lab, monkeypatch):
+    transitions, begin = lab._fleet.store.transitions, Replay.__init__
+
+    def after_a_freeze(replay, context):
+        if context.claim.version.attempt == 1:
+            transitions.crash(context.claim.version, "its lease ran out")
+        begin(replay, context)
+
+    def pay(flow, request):
+        return flow.step("pay", lab.counted("pay", "paid"))
+
+    monkeypatch.setattr(Replay, "__init__", after_a_freeze)
+    job = lab.start(pay)
+    assert (value_of(job), job.attempt, lab.calls) == ("paid", 2, {"pay": 1})

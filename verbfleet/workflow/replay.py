@@ -1,5 +1,6 @@
 """One attempt's walk through a workflow's journal: recorded calls first, then new ones."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -26,7 +27,8 @@ class Replay:
         self.ending: Pause | VerbfleetError | None = None
         """Why the attempt is over. Once it is set, every further call raises `Suspended` again."""
         self._journal = context.store.journal
-        self._held_at = time.monotonic()
+        self._held_at = -math.inf
+        """When the job was last known to be this attempt's. The claim itself may lie before a freeze."""
         claim = context.claim
         self.first_id = claim.first_id or context.job_id
         if claim.retry_of and not claim.journaled:
