@@ -104,6 +104,4 @@ def _components(base: str, controlnet: str) -> dict[str, Any]:
     dtype = torch.float16 if device else torch.float32
     steering = diffusers.ControlNetUnionModel.from_pretrained(controlnet, dtype=dtype)
     kind = diffusers.StableDiffusionXLControlNetUnionPipeline
-    return dict(
-        kind.from_pretrained(base, controlnet=steering, dtype=dtype).to(device or "cpu").components
-    )
+    return dict(kind.from_pretrained(base, controlnet=steering, dtype=dtype).to(device or "cpu").components)
